@@ -1,0 +1,8 @@
+"""The named choices that commands and calls share. Light to import, so that `--help` is quick."""
+
+from typing import Literal
+
+Precision = Literal["auto", "float32", "float16", "bfloat16"]
+Resize = Literal["box", "bicubic"]
+ScoreKind = Literal["energy", "logp"]
+ValueRange = tuple[float, float]

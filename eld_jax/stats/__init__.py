@@ -1,0 +1,1 @@
+"""Statistics of energies, in pure JAX: arrays in, arrays out."""

@@ -1,0 +1,129 @@
+"""Where a set misses: its shift, spread, bands and regime."""
+
+import enum
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Float, Int, Integer
+
+from eld_jax.stats.distances import rank_counts, sorted_eld
+from eld_jax.stats.samples import Energies, Reference, on_samples, sort
+from eld_jax.stats.uncertainty import Seed, measure, resample
+
+BAND_EDGES = (0, 5, 25, 75, 95, 100)
+
+# The official release's thresholds. Its 0.35 dB/dim is put in SDs of its own reference.
+_SHIFTED_SDS = 0.35 / 4.17
+_NARROW, _BROAD = 0.7, 1.3
+# From here on the direction says more than the spread does.
+_FAR_SDS = 1.0
+
+
+class Regime(enum.IntEnum):
+    MATCHED = 0
+    TOO_SMOOTH = 1
+    TOO_NOISY = 2
+    OVER_CONCENTRATED = 3
+    BROAD_SHIFTED = 4
+
+    @property
+    def label(self) -> str:
+        return self.name.lower().replace("_", "-")
+
+
+class Summary(NamedTuple):
+    """`eld` and `shift` are in the energies' unit. `regime` is the value of a `Regime`."""
+
+    peld: Float[Array, ""]
+    peld_interval: Float[Array, " 2"]
+    peld_floor: Float[Array, ""]
+    eld: Float[Array, ""]
+    shift: Float[Array, ""]
+    spread_ratio: Float[Array, ""]
+    band_mass: Float[Array, " 5"]
+    regime: Int[Array, ""]
+
+
+def shift(energies: Energies, *, reference: Reference) -> Float[Array, ""]:
+    """The mean energy less the reference's. Positive is noisier, and negative is smoother."""
+    return on_samples(_shift, energies, reference)
+
+
+def spread_ratio(energies: Energies, *, reference: Reference) -> Float[Array, ""]:
+    """The energies' standard deviation over the reference's."""
+    return on_samples(_spread_ratio, energies, reference)
+
+
+def band_mass(energies: Energies, *, reference: Reference) -> Float[Array, " 5"]:
+    """The share of the set between the reference's percentiles 0, 5, 25, 75, 95 and 100.
+
+    A rank on an edge belongs to the band above. The outer bands hold all that lies beyond them.
+    """
+    return on_samples(lambda x, y: _sorted_band_mass(sort(x), sort(y)), energies, reference)
+
+
+def summarise(energies: Energies, *, reference: Reference, seed: Seed = 0) -> Summary:
+    """Every statistic, from one sort. Works under `jit` and `vmap`."""
+
+    def statistic(x: Array, y: Array) -> Summary:
+        x, y = sort(x), sort(y)
+        peld, observed, matched = measure(x, y)
+        interval, floor = resample(peld, observed, matched, x.size, y.size, seed)
+        return Summary(peld, interval, floor, sorted_eld(x, y), *_describe(x, y, peld <= floor))
+
+    return on_samples(statistic, energies, reference)
+
+
+def count_duplicates(hashes: Integer[ArrayLike, "n words"]) -> Int[Array, ""]:
+    """How many rows repeat an earlier one. A 128-bit hash is a row of four `uint32`."""
+    if not isinstance(hashes, jax.Array):  # JAX would drop the top half of a 64-bit word.
+        words = np.ascontiguousarray(hashes)
+        hashes = words.view(np.uint32) if words.itemsize == 8 else words
+    return _count_duplicates(hashes)
+
+
+@jax.jit
+def _count_duplicates(hashes: Integer[Array, "n words"]) -> Int[Array, ""]:
+    ordered = jnp.stack(jax.lax.sort(tuple(hashes.T), num_keys=hashes.shape[1], is_stable=False))
+    return (ordered[:, 1:] == ordered[:, :-1]).all(axis=0).sum()
+
+
+@jax.jit
+def _shift(x: Float[Array, " n"], y: Float[Array, " m"]) -> Float[Array, ""]:
+    centre = y.mean()  # Subtracted first, so that a small shift of large energies keeps its digits.
+    return (x - centre).mean() - (y - centre).mean()
+
+
+@jax.jit
+def _spread_ratio(x: Float[Array, " n"], y: Float[Array, " m"]) -> Float[Array, ""]:
+    return _spread(x) / _spread(y)
+
+
+def _spread(values: Float[Array, " n"]) -> Float[Array, ""]:
+    return (values - values[0]).std()  # Exactly 0 for a constant.
+
+
+@jax.jit
+def _sorted_band_mass(x: Float[Array, " n"], y: Float[Array, " m"]) -> Float[Array, " 5"]:
+    below = rank_counts(x, y, (2 * y.size * np.array(BAND_EDGES[1:-1]) - 1) // 100)
+    return jnp.diff(below, prepend=0, append=x.size).astype(x.dtype) / x.size
+
+
+@jax.jit
+def _describe(
+    x: Float[Array, " n"], y: Float[Array, " m"], matched: Array
+) -> tuple[Array, Array, Array, Array]:
+    difference, ratio = _shift(x, y), _spread_ratio(x, y)
+    sds = jnp.abs(difference) / _spread(y)
+    direction = jnp.where(difference > 0, Regime.TOO_NOISY.value, Regime.TOO_SMOOTH.value)
+    first_that_holds = [
+        (matched, Regime.MATCHED.value),
+        (sds >= _FAR_SDS, direction),
+        (ratio < _NARROW, Regime.OVER_CONCENTRATED.value),
+        ((ratio <= _BROAD) & (sds >= _SHIFTED_SDS), direction),
+    ]
+    conditions, regimes = zip(*first_that_holds, strict=True)
+    regime = jnp.select(conditions, regimes, Regime.BROAD_SHIFTED.value).astype(jnp.int32)
+    return difference, ratio, _sorted_band_mass(x, y), regime

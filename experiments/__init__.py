@@ -1,0 +1,1 @@
+"""One script per table, figure or benchmark. Run them as `python -m experiments.NAME`."""
