@@ -1,0 +1,1 @@
+"""Images and plain scores, read from the files that people have."""
