@@ -1,0 +1,1 @@
+"""Density models, and the scorers made from them."""

@@ -1,0 +1,71 @@
+"""Run an energy function over any number of images: one compilation, every local device."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import AxisType, NamedSharding
+from jax.sharding import PartitionSpec as P
+from jaxtyping import Array, Float, Float32, UInt8
+
+from eld_jax.errors import InputError
+from eld_jax.scorers.base import EnergyFunction
+
+# Pixels per device. A CPU is fastest while a batch's activations stay in its cache.
+_CPU_BATCH_PIXELS = 8 * 64 * 64
+_ACCELERATOR_BATCH_PIXELS = 256 * 64 * 64
+_BATCHES_IN_FLIGHT = 2
+
+
+class CompiledEnergy:
+    """Every batch is padded to `batch_size`, which is rounded up to fill the devices evenly."""
+
+    def __init__(
+        self, function: EnergyFunction, image_shape: tuple[int, int, int], batch_size: int | None
+    ):
+        devices = jax.local_devices()
+        if batch_size is None:
+            on_cpu = devices[0].platform == "cpu"
+            pixels = _CPU_BATCH_PIXELS if on_cpu else _ACCELERATOR_BATCH_PIXELS
+            batch_size = max(1, pixels // (image_shape[0] * image_shape[1])) * len(devices)
+        self.batch_size = -(-batch_size // len(devices)) * len(devices)
+        self._image_shape = image_shape
+
+        mesh = jax.sharding.Mesh(devices, ("batch",), axis_types=(AxisType.Auto,))
+        self._by_batch = NamedSharding(mesh, P("batch"))
+        weights, structure = jax.tree.flatten(function)
+        self._weights = jax.device_put(weights, NamedSharding(mesh, P()))
+
+        def score_batch(
+            weights: list[Array], pixels: UInt8[Array, "n h w c"]
+        ) -> Float[Array, " n"]:
+            return jax.tree.unflatten(structure, weights)(pixels.astype(jnp.float32) / 255)
+
+        self._score_batch = jax.jit(score_batch, out_shardings=self._by_batch)
+
+    def dispatch(self, batch: UInt8[np.ndarray, "n h w c"]) -> Float[Array, " batch_size"]:
+        """Start on one batch, without waiting. The result still has its padding."""
+        padded = np.zeros((self.batch_size, *self._image_shape), np.uint8)
+        padded[: len(batch)] = batch
+        return self._score_batch(self._weights, jax.device_put(padded, self._by_batch))
+
+    def stream(
+        self, batches: Iterable[UInt8[np.ndarray, "n h w c"]]
+    ) -> Iterator[Float32[np.ndarray, " n"]]:
+        """Energies for each batch of up to `batch_size`. Devices work while the next is made."""
+        in_flight: deque[tuple[Array, int]] = deque()
+        for batch in batches:
+            in_flight.append((self.dispatch(batch), len(batch)))
+            if len(in_flight) > _BATCHES_IN_FLIGHT:
+                yield _unpadded(*in_flight.popleft())
+        while in_flight:
+            yield _unpadded(*in_flight.popleft())
+
+
+def _unpadded(padded: Float[Array, " size"], count: int) -> Float32[np.ndarray, " count"]:
+    energies = np.asarray(padded)[:count]
+    if not np.isfinite(energies).all():
+        raise InputError("the scorer gave an energy that is not finite; try --precision float32")
+    return energies

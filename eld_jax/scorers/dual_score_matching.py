@@ -1,0 +1,172 @@
+"""Dual score matching (Guth, Kadkhodaie and Simoncelli, 2025).
+
+A scalar network `U(y, t)` learns `-log p(y)` of images with Gaussian noise of variance `t`. Its
+gradient in `y` is trained to denoise. Its derivative in `t` is trained too, which ties the noise
+levels together and so gives separate modes their right weights.
+"""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+from jax.typing import DTypeLike
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from eld_jax.errors import InputError
+from eld_jax.nn import unet
+from eld_jax.nn.small import SmallNetwork
+from eld_jax.scorers.base import DataSummary, EnergyFunction, Images
+
+MIN_NOISE, MAX_NOISE = 1e-9, 1e3
+
+Network = SmallNetwork | unet.UNet
+NoisyEnergy = Callable[[Float[Array, "n *shape"], Float[Array, " n"]], Float[Array, " n"]]
+
+
+def sample_noise_levels(key: PRNGKeyArray, count: int) -> Float[Array, " count"]:
+    """Log-uniform variances, one from each of `count` equal strata, in rising order."""
+    position = (jnp.arange(count) + jax.random.uniform(key, (count,))) / count
+    return jnp.exp(math.log(MIN_NOISE) + position * math.log(MAX_NOISE / MIN_NOISE))
+
+
+def score_errors(
+    energy: NoisyEnergy,
+    x: Float[Array, "n *shape"],
+    t: Float[Array, " n"],
+    z: Float[Array, "n *shape"],
+) -> tuple[Float[Array, " n"], Float[Array, " n"]]:
+    """Each example's squared error in the space score and in the time score, for noise `z`."""
+    pixel_axes = tuple(range(1, x.ndim))
+    deviation = jnp.expand_dims(jnp.sqrt(t), pixel_axes)
+    grad_y, grad_t = jax.grad(lambda y, t: energy(y, t).sum(), (0, 1))(x + deviation * z, t)
+    space = jnp.mean((z - deviation * grad_y) ** 2, axis=pixel_axes)
+    time = ((1 - jnp.mean(z**2, axis=pixel_axes)) / 2 - t * grad_t / x[0].size) ** 2
+    return space, time
+
+
+def normalising_offsets(
+    energy: NoisyEnergy, x: Float[Array, "n *shape"], key: PRNGKeyArray
+) -> Float[Array, " n"]:
+    """Estimates of the constant that `energy` lacks, from where the noisy data are Gaussian.
+
+    The mean energy there is `d/2 log(2 pi e t)`. Using the noise's actual squared norm for its
+    expected one keeps that mean and removes nearly all of the estimate's variance.
+    """
+    z = jax.random.normal(key, x.shape)
+    squared_norm = jnp.sum(z.reshape(len(z), -1) ** 2, axis=1)
+    gaussian = (x[0].size * math.log(2 * math.pi * MAX_NOISE) + squared_norm) / 2
+    return gaussian - energy(x + math.sqrt(MAX_NOISE) * z, jnp.full(len(x), MAX_NOISE))
+
+
+class NormalisingConstant(nnx.Variable):
+    """Saved with the weights, never trained."""
+
+
+class DualScoreModel(nnx.Module):
+    def __init__(self, network: Network):
+        self.network = network
+        self.constant = NormalisingConstant(jnp.float32(0))
+
+    def noisy_energy(self, y: Images, t: Float[Array, " n"]) -> Float[Array, " n"]:
+        """`U(y, t)`, without the constant."""
+        conditioning: Any = self.network.condition(t)
+        return self.network(y, conditioning)
+
+    def loss(self, images: Images, key: PRNGKeyArray) -> dict[str, Float[Array, ""]]:
+        level_key, noise_key = jax.random.split(key)
+        t = sample_noise_levels(level_key, len(images))
+        z = jax.random.normal(noise_key, images.shape)
+        space, time = score_errors(self.noisy_energy, images, t, z)
+        return {"space": space.mean(), "time": time.mean()}
+
+    def normalise(self, batches: Iterable[Images], key: PRNGKeyArray) -> None:
+        offsets = [
+            np.asarray(_offsets(self, batch, jax.random.fold_in(key, index)))
+            for index, batch in enumerate(batches)
+        ]
+        self.constant[...] = jnp.float32(np.concatenate(offsets).mean(dtype=np.float64))
+
+    def energy_function(self, dtype: DTypeLike) -> EnergyFunction:
+        # At t = 0 the conditioning is constant, so it is computed here, once.
+        conditioning = _condition_clean(self.network)
+        function = partial(_clean_energy, dtype=dtype)
+        return jax.tree_util.Partial(function, self.network, conditioning, self.constant[...])
+
+
+@jax.jit
+def _offsets(model: DualScoreModel, images: Images, key: PRNGKeyArray) -> Float[Array, " n"]:
+    return normalising_offsets(model.noisy_energy, images, key)
+
+
+@jax.jit
+def _condition_clean(network: Network) -> Any:
+    return network.condition(jnp.zeros(1))
+
+
+def _clean_energy(
+    network: Network,
+    conditioning: Any,
+    constant: Float[Array, ""],
+    images: Images,
+    dtype: DTypeLike,
+) -> Float[Array, " n"]:
+    return network(images, conditioning, dtype) + constant
+
+
+@dataclass(frozen=True)
+class SmallConfig:
+    """The small network.
+
+    Attributes:
+        widths: Channels at each scale, finest first.
+        depth: 3x3 layers after each halving.
+        variance_floor: Local variance under this counts as flat.
+    """
+
+    widths: tuple[int, ...] = (16, 32)
+    depth: int = 2
+    variance_floor: float = 1e-8
+
+    def __post_init__(self) -> None:
+        if min(self.widths, default=0) < 1 or self.depth < 0 or self.variance_floor <= 0:
+            raise InputError(f"{self} needs positive widths, depth and floor")
+
+    @property
+    def size_multiple(self) -> int:
+        return 2 ** (len(self.widths) - 1)
+
+    def build(self, data: DataSummary, rngs: nnx.Rngs) -> DualScoreModel:
+        network = SmallNetwork(
+            data.image_shape[-1],
+            widths=self.widths,
+            depth=self.depth,
+            variance_floor=self.variance_floor,
+            pixel_mean=data.mean,
+            pixel_variance=max(data.variance, self.variance_floor),
+            rngs=rngs,
+        )
+        return DualScoreModel(network)
+
+
+@dataclass(frozen=True)
+class UNetConfig:
+    """The published network. `width` is its channels at the finest scale."""
+
+    width: int = 64
+
+    def __post_init__(self) -> None:
+        if self.width < 1:
+            raise InputError(f"{self} needs a positive width")
+
+    @property
+    def size_multiple(self) -> int:
+        return 2**unet.HALVINGS
+
+    def build(self, data: DataSummary, rngs: nnx.Rngs) -> DualScoreModel:
+        return DualScoreModel(unet.UNet(data.image_shape[-1], width=self.width, rngs=rngs))

@@ -1,0 +1,50 @@
+"""Which arithmetic a scorer uses, and the check that earns it a lower one."""
+
+from collections.abc import Mapping
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import UInt8
+
+from eld_jax.scorers.base import DensityModel
+from eld_jax.units import db_per_nat
+
+HALF_PRECISIONS = ("float16", "bfloat16")
+TOLERANCE_DB = 0.02
+
+# Fastest first. TPUs have no float16 units, and CPUs emulate both kinds.
+_FASTER_THAN_FLOAT32 = {"gpu": HALF_PRECISIONS, "tpu": ("bfloat16",)}
+
+
+def default_precision(errors_db: Mapping[str, float], platform: str) -> str:
+    """The fastest precision whose measured error is within the tolerance."""
+    candidates = _FASTER_THAN_FLOAT32.get(platform, ())
+    return next((p for p in candidates if errors_db.get(p, np.inf) <= TOLERANCE_DB), "float32")
+
+
+def measure_precision_errors(
+    model: DensityModel, images: UInt8[np.ndarray, "n h w c"]
+) -> dict[str, float]:
+    """Each half precision's largest error in dB/dim, on `images` and on flat and noisy ones.
+
+    A precision that overflows is left out.
+    """
+    shape = images.shape[1:]
+    flat = np.broadcast_to(np.uint8([0, 64, 128, 255]).reshape(4, 1, 1, 1), (4, *shape))
+    noise = np.random.default_rng(0).integers(256, size=(4, *shape), dtype=np.uint8)
+    images = np.concatenate([images, flat, noise])
+    # By default XLA may skip roundings on a CPU that an accelerator would make.
+    apply = jax.jit(
+        lambda function, batch: function(batch.astype(jnp.float32) / 255),
+        compiler_options={"xla_allow_excess_precision": False},
+    )
+
+    def energies(precision: str) -> np.ndarray:
+        function = model.energy_function(jnp.dtype(precision))
+        batches = np.resize(images, (-(-len(images) // 8), 8, *shape))
+        return np.concatenate([apply(function, batch) for batch in batches])
+
+    exact = energies("float32")
+    errors = {p: np.abs(energies(p) - exact).max() for p in HALF_PRECISIONS}
+    return {p: float(e * db_per_nat(images[0].size)) for p, e in errors.items() if np.isfinite(e)}

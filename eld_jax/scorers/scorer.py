@@ -1,0 +1,123 @@
+"""A trained density model with everything needed to use it."""
+
+import dataclasses
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+from jaxtyping import Array, ArrayLike, Float, Float32, UInt8
+
+from eld_jax.errors import InputError
+from eld_jax.nn.layers import EXACT
+from eld_jax.scorers.base import DensityModel, EnergyFunction, ModelConfig
+from eld_jax.scorers.compiled import CompiledEnergy
+from eld_jax.scorers.registry import model_name
+from eld_jax.sources.preprocess import LUMA, Preprocessing
+
+
+def named_weights(model: DensityModel) -> dict[str, nnx.Variable]:
+    variables = nnx.iter_graph(model)
+    return {".".join(map(str, path)): v for path, v in variables if isinstance(v, nnx.Variable)}
+
+
+@dataclass(frozen=True, eq=False)
+class Scorer:
+    """Gives each image an energy, `-log p(image)`, in nats. Get one from `load_scorer`.
+
+    Attributes:
+        reference: Energies of real images that the model was not trained on, or None.
+        reference_side: The median shorter side of the pictures that the reference was made from.
+        precision_errors: Each half precision's largest error on these weights, in dB/dim.
+        provenance: How the scorer was made.
+    """
+
+    name: str
+    config: ModelConfig
+    model: DensityModel = field(repr=False)
+    preprocessing: Preprocessing
+    reference: Float32[np.ndarray, " m"] | None = field(default=None, repr=False)
+    reference_side: int | None = None
+    precision_errors: Mapping[str, float] = field(default_factory=dict)
+    provenance: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    precision: str = "float32"
+    batch_size: int | None = None
+
+    @property
+    def image_shape(self) -> tuple[int, int, int]:
+        return self.preprocessing.image_shape
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of the architecture and weights, which with the pixels decide an energy."""
+        settings = {"model": model_name(self.config), **dataclasses.asdict(self.config)}  # type: ignore[call-overload]
+        digest = hashlib.sha256(json.dumps(settings, sort_keys=True).encode())
+        for _, variable in sorted(named_weights(self.model).items()):
+            digest.update(np.asarray(variable[...]).tobytes())
+        return digest.hexdigest()[:32]
+
+    @cached_property
+    def _energy(self) -> EnergyFunction:
+        # The first use may be inside a caller's trace, and what is cached must outlive it.
+        with jax.core.eval_context():
+            return self.model.energy_function(jnp.dtype(self.precision))
+
+    @cached_property
+    def compiled(self) -> CompiledEnergy:
+        return CompiledEnergy(self._energy, self.image_shape, self.batch_size)
+
+    def flops(self) -> float:
+        """Floating-point operations per image, as XLA counts them."""
+        image = jax.ShapeDtypeStruct((1, *self.image_shape), jnp.float32)
+        lowered = jax.jit(lambda energy, x: energy(x)).trace(self._energy, image).lower()
+        return (lowered.cost_analysis() or lowered.compile().cost_analysis())["flops"]
+
+    def __call__(self, images: UInt8[ArrayLike, "n h w c"]) -> Float32[np.ndarray, " n"]:
+        """Score 8-bit images of shape `image_shape`. `eld_jax.score` takes any others."""
+        pixels = np.asarray(images)
+        if pixels.dtype != np.uint8 or pixels.shape[1:] != self.image_shape:
+            raise InputError(
+                f"a scorer takes uint8 [n, {str(self.image_shape)[1:-1]}], not {pixels.dtype} "
+                f"{list(pixels.shape)}; eld_jax.score(images, scorer) converts and resizes"
+            )
+        size = self.compiled.batch_size
+        batches = (pixels[start : start + size] for start in range(0, len(pixels), size))
+        return np.concatenate([np.empty(0, np.float32), *self.compiled.stream(batches)])
+
+    def energy_fn(self, images: Float[ArrayLike, "*batch h w c"]) -> Float[Array, "*batch"]:
+        """The pure core, for `jit`, `vmap` and `grad`: floats in [0, 1] at `image_shape`."""
+        pixels = _as_floats(images)
+        if pixels.shape[-3:] != self.image_shape:
+            raise InputError(
+                f"energy_fn takes images of shape {self.image_shape}, not {pixels.shape[-3:]}; "
+                "scorer.preprocess resizes them"
+            )
+        return self._energy(pixels.reshape(-1, *self.image_shape)).reshape(pixels.shape[:-3])
+
+    def preprocess(self, images: Float[ArrayLike, "*batch H W C"]) -> Float[Array, "*batch h w c"]:
+        """Resize gray or RGB floats on the device, as files are, but without rounding to 8 bits."""
+        pixels = _as_floats(images)
+        if pixels.ndim < 3 or pixels.shape[-1] not in (1, 3):
+            raise InputError(f"preprocess takes [..., h, w, 1 or 3], not {list(pixels.shape)}")
+        height, width, channels = self.image_shape
+        if pixels.shape[-1] > channels:
+            pixels = jnp.matmul(pixels, jnp.array(LUMA)[:, None], precision=EXACT)
+        rows = self.preprocessing.resize_weights(pixels.shape[-3], height)
+        columns = self.preprocessing.resize_weights(pixels.shape[-2], width)
+        pixels = jnp.einsum("...hwc,ih,jw->...ijc", pixels, rows, columns, precision=EXACT)
+        if self.preprocessing.resize == "bicubic":  # It overshoots at edges.
+            pixels = pixels.clip(0, 1)
+        return jnp.broadcast_to(pixels, (*pixels.shape[:-1], channels))
+
+
+def _as_floats(images: ArrayLike) -> Array:
+    pixels = jnp.asarray(images)
+    if not jnp.issubdtype(pixels.dtype, jnp.floating):
+        raise InputError(f"expected floats in [0, 1], not {pixels.dtype}; divide by 255")
+    return pixels.astype(jnp.float32)

@@ -1,0 +1,99 @@
+"""What every model in the registry must do."""
+
+import dataclasses
+
+import jax
+import numpy as np
+import pytest
+
+from eld_jax import load_scorer
+from eld_jax.scorers.registry import MODELS, model_config
+from eld_jax.scorers.storage import write_scorer
+from eld_jax.units import db_per_nat
+from tests.helpers import random_scorer, run_python, textures
+
+TINY = {"dsm-small": {"widths": (4, 8, 8), "depth": 1}, "dsm-unet": {"width": 4}}
+
+
+@pytest.fixture(scope="module", params=MODELS)
+def each(request):
+    return random_scorer(model_config(request.param, **TINY[request.param]), channels=3)
+
+
+@pytest.fixture(scope="module")
+def images():
+    return textures(21, channels=3)
+
+
+def assert_same(actual, expected, scorer):
+    nats = 0.001 / db_per_nat(scorer.preprocessing.dimensions)
+    assert np.ptp(expected) > 20 * nats
+    np.testing.assert_allclose(actual, expected, rtol=0, atol=nats)
+
+
+def test_saves_and_loads(each, images, tmp_path):
+    write_scorer(each, tmp_path)
+    loaded = load_scorer(tmp_path)
+    np.testing.assert_array_equal(loaded(images), each(images))
+    assert loaded.fingerprint == each.fingerprint
+    assert loaded.reference is None
+
+
+def test_energy_depends_on_the_image_alone(each, images):
+    together = each(images)
+    assert_same(each(images[::-1])[::-1], together, each)
+    assert_same(dataclasses.replace(each, batch_size=1)(images), together, each)
+
+
+def test_eight_devices_share_the_batch_and_agree(each, images, tmp_path):
+    write_scorer(each, tmp_path)
+    np.save(tmp_path / "images.npy", images)
+    script = """
+import sys, jax, numpy as np, eld_jax
+jax.config.update("jax_num_cpu_devices", 8)
+scorer = eld_jax.load_scorer(sys.argv[1], batch_size=10)
+images = np.load(sys.argv[1] + "/images.npy")
+shards = scorer.compiled.dispatch(images[:3]).addressable_shards
+assert [shard.data.shape for shard in shards] == [(2,)] * 8
+np.save(sys.argv[1] + "/energies.npy", scorer(images))
+"""
+    run_python("-c", script, tmp_path)
+    assert_same(np.load(tmp_path / "energies.npy"), each(images), each)
+
+
+def test_folding_keeps_the_energy_and_drops_the_conditioning(each, images):
+    x = np.float32(images / 255)
+    unfolded = jax.jit(lambda model: model.noisy_energy(x, np.zeros(len(x))) + model.constant[...])
+    assert_same(each(images), unfolded(each.model), each)
+    assert " sin " in str(jax.make_jaxpr(unfolded)(each.model))
+    assert " sin " not in str(jax.make_jaxpr(each.energy_fn)(x))
+
+
+def test_float32_is_asked_for_in_every_product(each, images):
+    text = jax.jit(each.energy_fn).lower(np.float32(images)).as_text()
+    products = [
+        line for line in text.splitlines() if "dot_general" in line or "convolution" in line
+    ]
+    assert products
+    assert all("HIGHEST" in line for line in products)
+
+
+@pytest.mark.parametrize("precision", ["float16", "bfloat16"])
+def test_half_precision_is_close_and_sums_in_float32(each, images, precision):
+    half = dataclasses.replace(each, precision=precision)
+    energies, exact = half(images), each(images)
+    assert 0 < np.abs(energies - exact).max() < 0.1 * np.abs(exact).max()
+    text = jax.jit(half.energy_fn).lower(np.float32(images)).as_text()
+    sums = [line for line in text.splitlines() if "stablehlo.reduce" in line]
+    assert sums
+    assert not any("f16" in line for line in sums)
+
+
+def test_pure_core_is_differentiable(each, images):
+    x = np.float32(images[0] / 255)
+    energy = jax.jit(jax.value_and_grad(dataclasses.replace(each).energy_fn))
+    value, gradient = energy(x)
+    assert value == pytest.approx(each(images[:1])[0], rel=1e-4)
+    step = 1e-3 * gradient / np.linalg.norm(gradient)
+    slope = (energy(x + step)[0] - energy(x - step)[0]) / 2e-3
+    assert slope == pytest.approx(np.linalg.norm(gradient), rel=0.05)
