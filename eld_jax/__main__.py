@@ -1,0 +1,3 @@
+from eld_jax.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""From sources to energies, and from energies to comparisons."""

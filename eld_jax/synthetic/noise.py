@@ -1,0 +1,47 @@
+"""Noise with no shapes in it."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from eld_jax.nn.layers import EXACT
+
+_OCTAVES = 6
+_PERSISTENCE = 0.55
+
+
+def gaussian(key: PRNGKeyArray, size: int) -> Float[Array, "size size 3"]:
+    """Independent pixels around mid-gray."""
+    return (0.5 + 0.25 * jax.random.normal(key, (size, size, 3))).clip(0, 1)
+
+
+def value_noise(key: PRNGKeyArray, size: int) -> Float[Array, "size size 3"]:
+    """Octaves of bilinearly read random lattices: the set that the ELD paper calls "Perlin"."""
+    cells = 2 ** np.arange(1, _OCTAVES + 1)
+    ends = np.cumsum(3 * (cells + 1) ** 2)
+    # One draw for everything, as each separate one adds to the compile time.
+    *lattices, tone = jnp.split(jax.random.uniform(key, (int(ends[-1]) + 4,)), ends)
+    weights = _PERSISTENCE ** np.arange(_OCTAVES)
+    field = jnp.zeros((size, size, 3))
+    for count, lattice, weight in zip(cells, lattices, weights / weights.sum(), strict=True):
+        distance = np.arange(size)[:, None] * count / size - np.arange(count + 1)
+        tent = np.maximum(0, 1 - np.abs(distance))
+        lattice = lattice.reshape(count + 1, count + 1, 3)
+        field += weight * jnp.einsum("ih,jw,hwc->ijc", tent, tent, lattice, precision=EXACT)
+    contrast = 0.65 + 0.7 * tone[0]
+    brightness = 0.3 * tone[None, None, 1:] - 0.15
+    return (contrast * (field - 0.5) + 0.5 + brightness).clip(0, 1)
+
+
+def spectrum(
+    key: PRNGKeyArray, size: int, slopes: tuple[float, float] = (0.5, 3.5)
+) -> Float[Array, "size size 3"]:
+    """Gaussian noise whose amplitude falls as frequency to a power, drawn from `slopes`."""
+    slope_key, noise_key = jax.random.split(key)
+    slope = jax.random.uniform(slope_key, minval=slopes[0], maxval=slopes[1])
+    cycles = size * np.hypot(np.fft.fftfreq(size)[:, None], np.fft.rfftfreq(size))
+    amplitude = (cycles > 0) * jnp.maximum(cycles, 1) ** -slope
+    white = jnp.fft.rfft2(jax.random.normal(noise_key, (3, size, size)))
+    field = jnp.fft.irfft2(white * amplitude[None], (size, size)).transpose(1, 2, 0)
+    return (0.5 + 0.2 * field / field.std()).clip(0, 1)

@@ -1,0 +1,93 @@
+import os
+
+os.environ["JAX_PLATFORMS"] = "cpu"  # Also stops JAX from looking for a cloud TPU.
+
+import dataclasses
+import logging
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+import jax
+import numpy as np
+import pytest
+from hypothesis import settings
+
+from eld_jax.cli.main import main as eld_main
+from eld_jax.scorers.storage import write_scorer
+from tests.helpers import random_scorer, textures
+from train_scorer.command import main as train_main
+
+jax.config.update("jax_numpy_rank_promotion", "raise")
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    folder = Path(__file__).parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("needs the public images in ../shared/data, which are not part of the project")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def scorer():
+    """Random weights at 16x16: quick, and sensitive to every pixel."""
+    bare = random_scorer()
+    reference = bare(textures(200, seed=99))
+    return dataclasses.replace(bare, reference=reference, reference_side=16)
+
+
+@pytest.fixture(scope="session")
+def scorer_folder(scorer, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("scorer")
+    write_scorer(scorer, folder)
+    return folder
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+class Finished(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    def refused(self, *words):
+        """Bad input: a failing status, no result, and one line that says why."""
+        assert self.status != 0
+        assert self.out == ""
+        assert len(self.err.splitlines()) == 1, self.err
+        for word in words:
+            assert str(word) in self.err
+        return True
+
+
+@pytest.fixture
+def command(capsys, monkeypatch):
+    """Runs a command in this process. Any exception but an exit fails the test."""
+    for package in ("eld_jax", "train_scorer"):
+        logger = logging.getLogger(package)
+        monkeypatch.setattr(logger, "handlers", [])
+        monkeypatch.setattr(logger, "propagate", True)
+
+    def run(main, arguments):
+        monkeypatch.setattr(sys, "argv", ["command", *map(str, arguments)])
+        with pytest.raises(SystemExit) as exit_info:
+            main()
+        return Finished(exit_info.value.code, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def eld(command):
+    return lambda *arguments: command(eld_main, arguments)
+
+
+@pytest.fixture
+def eld_train(command):
+    return lambda *arguments: command(train_main, arguments)

@@ -1,0 +1,1 @@
+"""Train a density model and save it as a scorer."""

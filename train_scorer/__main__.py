@@ -1,0 +1,3 @@
+from train_scorer.command import main
+
+main()
