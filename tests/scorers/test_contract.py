@@ -27,8 +27,8 @@ def images():
 
 def assert_same(actual, expected, scorer):
     nats = 0.001 / db_per_nat(scorer.preprocessing.dimensions)
-    assert np.ptp(expected) > 20 * nats
-    np.testing.assert_allclose(actual, expected, rtol=0, atol=nats)
+    # Random weights can give energies so close that this bound alone would pass anything.
+    np.testing.assert_allclose(actual, expected, rtol=0, atol=min(nats, 1e-3 * np.ptp(expected)))
 
 
 def test_saves_and_loads(each, images, tmp_path):
