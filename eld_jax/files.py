@@ -1,18 +1,23 @@
-"""What stored scorers and score tables share."""
+"""What stored scorers, runs and score tables share."""
 
 import json
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import filelock
+
 from eld_jax.errors import InputError
 
-PARTIAL_SUFFIX = ".partial"
+_PARTIAL_SUFFIX = ".partial"
+_LOCK = ".lock"
 
 
 def write_atomically(path: Path, data: bytes | memoryview) -> None:
     """After a crash, `path` has its old content or its new, never a mixture."""
-    partial = path.with_name(f".{path.name}{PARTIAL_SUFFIX}")
+    partial = path.with_name(f".{path.name}{_PARTIAL_SUFFIX}")
     try:
         with partial.open("wb") as stream:
             stream.write(data)
@@ -21,6 +26,26 @@ def write_atomically(path: Path, data: bytes | memoryview) -> None:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def is_vacant(folder: Path) -> bool:
+    """Whether `folder` is missing or empty, but for what a run killed at its start leaves."""
+    if not folder.is_dir():
+        return not folder.exists()
+    names = os.listdir(folder)
+    return all(name.startswith(".") and name.endswith((_LOCK, _PARTIAL_SUFFIX)) for name in names)
+
+
+@contextmanager
+def hold(folder: Path, advice: str = "") -> Iterator[None]:
+    """Make `folder` and keep other runs out of it. The system frees the lock of a killed run."""
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = filelock.FileLock(folder / _LOCK).acquire(timeout=0)
+    except filelock.Timeout:
+        raise InputError(f"another run is writing {folder}{advice}") from None
+    with lock:
+        yield
 
 
 def read_versioned(path: Path, newest: int) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 from typing import Literal
 
 Precision = Literal["auto", "float32", "float16", "bfloat16"]
+TrainingPrecision = Literal["auto", "float32", "tensorfloat32", "bfloat16"]
 Resize = Literal["box", "bicubic"]
 ScoreKind = Literal["energy", "logp"]
 ValueRange = tuple[float, float]

@@ -1,10 +1,14 @@
 import os
 
 os.environ["JAX_PLATFORMS"] = "cpu"  # Also stops JAX from looking for a cloud TPU.
+os.environ["NO_GCE_CHECK"] = "true"  # And Google's libraries from looking for a cloud machine.
+os.environ["no_proxy"] = "127.0.0.1"
 
 import dataclasses
 import logging
 import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,6 +25,48 @@ from train_scorer.command import main as train_main
 jax.config.update("jax_numpy_rank_promotion", "raise")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_folders(tmp_path_factory):
+    """No test sees the user's caches, and subprocesses share what has been compiled."""
+    root = tmp_path_factory.mktemp("caches")
+    jax.config.update("jax_compilation_cache_dir", str(root / "jax"))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("JAX_COMPILATION_CACHE_DIR", str(root / "jax"))
+        patch.setenv("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+        patch.setenv("TFDS_DATA_DIR", str(root / "tfds"))
+        patch.setenv("ELD_JAX_CACHE", str(root / "eld-jax"))
+        patch.setenv("ELD_JAX_MIRROR", (root / "no-mirror").as_uri())
+        yield
+
+
+@pytest.fixture
+def server():
+    """A loopback server of `files`. Each of `faults` spoils one answer: "cut", or a status."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            httpd.requests.append(self.path)
+            fault = httpd.faults.pop(0) if httpd.faults else None
+            content = httpd.files.get(self.path.lstrip("/"))
+            if content is None or isinstance(fault, int):
+                return self.send_error(fault or 404)
+            self.send_response(200)
+            self.send_header("Content-Length", str(len(content)))
+            self.end_headers()
+            return self.wfile.write(content[: len(content) // 2] if fault == "cut" else content)
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as httpd:
+        httpd.files, httpd.faults, httpd.requests = {}, [], []
+        httpd.url = f"http://127.0.0.1:{httpd.server_port}"
+        threading.Thread(target=httpd.serve_forever, args=(0.01,), daemon=True).start()
+        yield httpd
+        httpd.shutdown()
 
 
 @pytest.fixture(scope="session")

@@ -69,9 +69,57 @@ def write_parquet(path, images, **columns):
     return path
 
 
-def run_python(*arguments, **environment):
+def prepare_tfds(root, images, file_format="array_record", version="1.0.0"):
+    """A real TFDS dataset, `textures/small`. Its `test` split is the first three images."""
+    import tensorflow_datasets as tfds
+
+    class Textures(tfds.core.GeneratorBasedBuilder, skip_registration=True):
+        name = "textures"
+        VERSION = tfds.core.Version(version)
+        BUILDER_CONFIGS = (tfds.core.BuilderConfig(name="small"),)
+
+        def _info(self):
+            features = {
+                "image": tfds.features.Image(encoding_format="png"),
+                "label": tfds.features.ClassLabel(num_classes=len(images)),
+                "origin": {"photo": tfds.features.Text()},
+            }
+            return tfds.core.DatasetInfo(
+                builder=self, features=tfds.features.FeaturesDict(features)
+            )
+
+        def _split_generators(self, _):
+            return {
+                "train": self._generate_examples(len(images)),
+                "test": self._generate_examples(3),
+            }
+
+        def _generate_examples(self, count):
+            for row, image in enumerate(images[:count]):
+                origin = {"photo": f"photo {row // 2}"}
+                yield row, {"image": picture(image), "label": row, "origin": origin}
+
+    builder = Textures(data_dir=root, file_format=file_format)
+    config = tfds.download.DownloadConfig(try_download_gcs=False, num_shards=2)
+    builder.download_and_prepare(download_config=config)
+    return Path(builder.data_dir)
+
+
+def start_python(*arguments, **environment):
     environment = {**os.environ, "PYTHONPATH": str(ROOT), **environment}
     command = [sys.executable, *map(str, arguments)]
-    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=600)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    return subprocess.Popen(command, env=environment, text=True, **pipes)
+
+
+def finish(process):
+    try:
+        out, err = process.communicate(timeout=600)
+    finally:
+        process.kill()
+    assert process.returncode == 0, err
+    return out
+
+
+def run_python(*arguments, **environment):
+    return finish(start_python(*arguments, **environment))

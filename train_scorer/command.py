@@ -1,59 +1,141 @@
 """`eld-train`."""
 
-from pathlib import Path
-from typing import Annotated
+import logging
+import re
+from typing import Annotated, Any
 
 import typer
 
 from eld_jax.cli.options import Column, ValueRangeOption
 from eld_jax.cli.runner import make_app, run
+from eld_jax.errors import InputError
+from eld_jax.options import TrainingPrecision
+from eld_jax.progress import inert
+from train_scorer.allocator import keep_freed_memory
 
 app = make_app()
 
 
 @app.command(no_args_is_help=True)
 def train(
-    data: Annotated[Path, typer.Argument(help="Real images: a folder, .npy, .npz or .parquet.")],
-    output: Annotated[Path, typer.Option("--output", "-o", help="A new folder for the scorer.")],
+    data: Annotated[
+        str, typer.Argument(help="Real images: a folder, .npy, .npz, .parquet or tfds:NAME.")
+    ],
+    output: Annotated[str, typer.Option("--output", "-o", help="The run's folder.")],
     model: Annotated[
         str | None, typer.Option(help="dsm-small, or dsm-unet for the published network.")
     ] = None,
-    preset: Annotated[str, typer.Option(help="small, builtin or paper.")] = "small",
+    preset: Annotated[str, typer.Option(help="small, builtin, gpu-hour or paper.")] = "small",
     steps: Annotated[int | None, typer.Option(help="Training steps.")] = None,
-    batch_size: Annotated[int | None, typer.Option(help="Crops per step.")] = None,
+    batch_size: Annotated[int | None, typer.Option(help="Crops per step, on all devices.")] = None,
     learning_rate: Annotated[float | None, typer.Option(help="The peak rate.")] = None,
-    size: Annotated[int | None, typer.Option(help="The side that images are squashed to.")] = None,
+    size: Annotated[
+        str | None, typer.Option(metavar="N|WxH", help="The size that images are squashed to.")
+    ] = None,
     color: Annotated[bool, typer.Option("--color", help="Model RGB, not gray.")] = False,
+    precision: Annotated[
+        TrainingPrecision | None,
+        typer.Option(help="auto: float32 on a CPU; elsewhere the fastest that suits the model."),
+    ] = None,
+    seed: Annotated[int | None, typer.Option(help="Seeds the split, weights and batches.")] = None,
     holdout: Annotated[float | None, typer.Option(help="The share never trained on.")] = None,
+    assignments: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="NAME=VALUE", help="Any setting, as in model.widths=32,48."),
+    ] = None,
     group: Annotated[
-        str | None, typer.Option(help="A Parquet column: equal values are held out together.")
+        str | None,
+        typer.Option(help="A column, or 'folder': images that share it are held out together."),
     ] = None,
     reference: Annotated[
-        Path | None, typer.Option(help="Real images for the reference, in place of the held-out.")
+        str | None, typer.Option(help="Real images for the reference, in place of the held-out.")
     ] = None,
     column: Column = None,
     value_range: ValueRangeOption = None,
-    seed: Annotated[int | None, typer.Option(help="Seeds the split, weights and batches.")] = None,
+    download: Annotated[
+        bool, typer.Option("--download", help="Fetch and prepare a tfds:NAME that is missing.")
+    ] = False,
+    micro_batch: Annotated[
+        int | None,
+        typer.Option(min=1, help="Crops per device in one pass. [default: all that fit]"),
+    ] = None,
+    checkpoint_seconds: Annotated[float, typer.Option(min=0, help="Time between saves.")] = 60,
+    distributed: Annotated[
+        bool, typer.Option("--distributed", help="Join the hosts of a Slurm job or a TPU pod.")
+    ] = False,
+    coordinator: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="Join by hand: host 0's address.")
+    ] = None,
+    host_count: Annotated[
+        int | None, typer.Option("--hosts", min=1, help="Join by hand: how many hosts.")
+    ] = None,
+    host_index: Annotated[
+        int | None, typer.Option(min=0, help="Join by hand: this host, from 0.")
+    ] = None,
 ) -> None:
-    """Train a density model on real images. The output then works as --scorer."""
-    from eld_jax.sources.base import ReadOptions
-    from train_scorer import run
-    from train_scorer.config import make_config
+    """Train a density model on real images. The output then works as --scorer.
 
-    config = make_config(
-        preset,
-        model,
-        steps=steps,
-        batch_size=batch_size,
-        learning_rate=learning_rate,
-        size=size,
-        color=color,
-        holdout=holdout,
-        seed=seed,
+    The same command carries on from the last checkpoint.
+    """
+    keep_freed_memory()
+
+    from eld_jax.sources import tfds_download
+    from train_scorer import hosts, run
+    from train_scorer.presets import make_config
+
+    flags = {
+        "steps": steps,
+        "batch_size": batch_size,
+        "learning_rate": learning_rate,
+        "color": color or None,
+        "precision": precision,
+        "seed": seed,
+        "holdout": holdout,
+        **_parse_size(size),
+    }
+    given = {name: value for name, value in flags.items() if value is not None}
+    config = make_config(preset, model).override(_with_assignments(given, assignments or []))
+    if download:
+        for name in filter(None, (data, reference)):
+            tfds_download.prepare_if_missing(name)
+    if distributed or (coordinator, host_count, host_index) != (None, None, None):
+        hosts.join(coordinator, host_count, host_index)
+        if not hosts.is_first():
+            logging.getLogger("train_scorer").setLevel(logging.ERROR)
+    run.train(
+        data,
+        output,
+        config,
+        reference=reference,
+        group=group,
+        column=column,
+        value_range=value_range,
+        micro_batch=micro_batch,
+        checkpoint_seconds=checkpoint_seconds,
     )
-    options = ReadOptions(column, value_range, group)
-    run.train(data, output, config, reference=reference, options=options)
-    print(f"Saved a scorer. Use it with: eld compare IMAGES --scorer {output}")
+    if hosts.is_first():
+        print(inert(f"Use it with --scorer {output}. Its report is report.html in that folder."))
+
+
+def _parse_size(size: str | None) -> dict[str, int]:
+    if size is None:
+        return {}
+    if not (match := re.fullmatch(r"(\d{1,9})(?:x(\d{1,9}))?", size.strip().lower())):
+        raise InputError(f"--size takes a side or WIDTHxHEIGHT, such as 64 or 96x64, not {size!r}")
+    return {"width": int(match[1]), "height": int(match[2] or match[1])}
+
+
+def _with_assignments(settings: dict[str, Any], assignments: list[str]) -> dict[str, Any]:
+    settings = dict(settings)
+    for assignment in assignments:
+        name, equals, value = assignment.partition("=")
+        name = name.strip().lower().replace("-", "_")
+        if not equals:
+            raise InputError(f"--set takes NAME=VALUE, not {assignment!r}")
+        if name in settings:
+            raise InputError(f"{name} is given twice")
+        settings[name] = value
+    return settings
 
 
 def main() -> None:

@@ -1,13 +1,41 @@
-"""Training recipes."""
+"""What decides a run's result."""
 
 import dataclasses
+import math
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, get_origin
+
+import msgspec
 
 from eld_jax.errors import InputError
+from eld_jax.options import TrainingPrecision
 from eld_jax.scorers.base import ModelConfig
-from eld_jax.scorers.dual_score_matching import SmallConfig, UNetConfig
+from eld_jax.scorers.registry import model_name
 from eld_jax.sources.preprocess import Preprocessing
+
+MAX_SIDE = 4096
+MAX_BATCH = 65_536
+_INT32 = 2**31 - 1
+
+# Both ends are allowed. A value of None is not checked.
+_RANGES = {
+    "steps": (1, _INT32),
+    "batch_size": (1, MAX_BATCH),
+    "crop": (2, MAX_SIDE),
+    "height": (2, MAX_SIDE),
+    "width": (2, MAX_SIDE),
+    "learning_rate": (1e-30, 1e30),
+    "wide_share": (0, 1),
+    "halve_every": (1, _INT32),
+    "warmup_steps": (0, _INT32),
+    "weight_decay": (0, 1e30),
+    "max_gradient_norm": (1e-30, 1e30),
+    "average_decay": (0, 1),
+    "holdout": (0, 0.99),
+    "max_held_out": (1, math.inf),
+    "seed": (0, _INT32),
+}
 
 
 @dataclass(frozen=True)
@@ -19,7 +47,10 @@ class TrainConfig:
         wide_share: The last share of the steps, which use half as many crops of twice the side.
             Small crops teach fastest, but are mostly border, and whole images are mostly not.
         halve_every: Halve the rate after this many steps. If None, it decays along a cosine.
-        holdout: The share of the images that is never trained on.
+        average_decay: Of the moving average that becomes the scorer. 0 keeps the last weights.
+        stratify: Spread each batch evenly over the noise levels.
+        flip: Mirror half of the crops, left to right.
+        holdout: The share of the images that is never trained on, up to about `max_held_out`.
     """
 
     model: ModelConfig
@@ -33,82 +64,69 @@ class TrainConfig:
     warmup_steps: int = 0
     weight_decay: float = 0.0
     max_gradient_norm: float | None = None
-    size: int = 64
+    average_decay: float = 0.999
+    stratify: bool = True
+    flip: bool = True
+    precision: TrainingPrecision = "auto"
+    height: int = 64
+    width: int = 64
     color: bool = False
     holdout: float = 0.1
+    max_held_out: int = 10_000
     seed: int = 0
 
     def __post_init__(self) -> None:
-        for name in ("steps", "batch_size", "size", "learning_rate"):
-            if not getattr(self, name) > 0:
-                raise InputError(f"{name} must be positive, not {getattr(self, name)}")
-        if not 0 < self.holdout < 1:
-            raise InputError(f"holdout must lie between 0 and 1, not {self.holdout}")
-        if not 0 <= self.seed < 2**31:
-            raise InputError(f"the seed must lie between 0 and 2^31, not {self.seed}")
+        for name, (low, high) in _RANGES.items():
+            value = getattr(self, name)
+            if value is not None and not low <= value <= high:
+                raise InputError(f"{name} must lie between {low:,} and {high:,}, not {value}")
         multiple = self.model.size_multiple
-        if self.size % multiple or (self.crop or 0) % multiple:
+        if any(side % multiple for side in (self.height, self.width, self.crop or 0)):
             raise InputError(f"this network needs sizes and crops that are multiples of {multiple}")
 
     @property
     def preprocessing(self) -> Preprocessing:
-        return Preprocessing(self.size, self.size, 3 if self.color else 1)
+        return Preprocessing(self.height, self.width, 3 if self.color else 1)
 
-    def batch_at(self, step: int) -> tuple[int, int]:
-        """How many crops this step trains on, and their side."""
-        side = min(self.crop or self.size, self.size)
-        if step >= (1 - self.wide_share) * self.steps and 2 * side <= self.size:
-            return max(1, self.batch_size // 2), 2 * side
-        return self.batch_size, side
+    def batch_at(self, step: int) -> tuple[int, int, int]:
+        """How many crops this step trains on, and their height and width."""
+        count, side = self.batch_size, self.crop or MAX_SIDE
+        is_late = step >= (1 - self.wide_share) * self.steps
+        if is_late and 2 * side <= min(self.height, self.width):
+            count, side = max(1, count // 2), 2 * side
+        return count, min(side, self.height), min(side, self.width)
 
+    def settings(self) -> dict[str, Any]:
+        """Every value as in JSON, under the name that `override` takes."""
+        own = msgspec.json.decode(msgspec.json.encode(self))
+        of_model = {f"model.{name}": value for name, value in own.pop("model").items()}
+        return {"model": model_name(self.model), **of_model, **own}
 
-_SMALL = TrainConfig(
-    SmallConfig(),
-    steps=4000,
-    batch_size=32,
-    crop=16,
-    optimiser="muon",
-    learning_rate=2e-2,
-    warmup_steps=30,
-    weight_decay=0.03,
-    max_gradient_norm=0.5,
-)
-_BUILTIN = dataclasses.replace(
-    _SMALL,
-    model=SmallConfig(widths=(32, 48)),
-    steps=44_000,
-    learning_rate=1e-2,
-    weight_decay=0.02,
-    wide_share=0.15,
-    holdout=0.05,
-)
-_PAPER = TrainConfig(
-    UNetConfig(),
-    steps=1_000_000,
-    batch_size=128,
-    crop=None,
-    optimiser="adam",
-    learning_rate=5e-4,
-    halve_every=100_000,
-)
-
-# A preset's first model is its default.
-PRESETS: dict[str, dict[str, TrainConfig]] = {
-    "small": {
-        "dsm-small": _SMALL,
-        "dsm-unet": dataclasses.replace(_PAPER, steps=1000, batch_size=8, crop=32),
-    },
-    "builtin": {"dsm-small": _BUILTIN},
-    "paper": {"dsm-unet": _PAPER},
-}
+    def override(self, changes: Mapping[str, Any]) -> "TrainConfig":
+        """A copy with other values, which may be text as typed. `model.NAME` reaches the model."""
+        known = [name for name in self.settings() if name != "model"]
+        own, of_model = {}, {}
+        for name, value in changes.items():
+            if name not in known:
+                raise InputError(f"there is no setting {name!r}; choose from {', '.join(known)}")
+            if name.startswith("model."):
+                of_model[name.removeprefix("model.")] = _convert(self.model, name, value)
+            else:
+                own[name] = _convert(self, name, value)
+        model = dataclasses.replace(self.model, **of_model)  # type: ignore[type-var]
+        return dataclasses.replace(self, model=model, **own)
 
 
-def make_config(preset: str = "small", model: str | None = None, **overrides: Any) -> TrainConfig:
-    """A preset, with each override that is not None."""
-    if preset not in PRESETS:
-        raise InputError(f"there is no preset {preset!r}; choose from {', '.join(PRESETS)}")
-    recipes = PRESETS[preset]
-    if model not in (None, *recipes):
-        raise InputError(f"the preset {preset} has no model {model!r}, only {', '.join(recipes)}")
-    changes = {name: value for name, value in overrides.items() if value is not None}
-    return dataclasses.replace(recipes[model or next(iter(recipes))], **changes)
+def _convert(config: Any, name: str, value: Any) -> Any:
+    kind = config.__dataclass_fields__[name.rpartition(".")[2]].type
+    given = value
+    if isinstance(value, str):
+        value = value.strip().lower()
+        if get_origin(kind) is tuple:
+            value = [part.strip() for part in value.strip("()[],").split(",")]
+        elif value in ("none", "null"):
+            value = None
+    try:
+        return msgspec.convert(value, kind, strict=False)
+    except msgspec.ValidationError as error:
+        raise InputError(f"{name} cannot be {given!r}: {error}") from None

@@ -1,107 +1,156 @@
-"""The optimiser and the training steps."""
+"""The training loop: steps, logs and checkpoints."""
 
 import logging
 import math
-from typing import Any
+import time
+from collections import Counter
+from collections.abc import Generator
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
-import numpy as np
-import optax
-from flax import nnx
-from jaxtyping import Array, Float, PRNGKeyArray
 
 from eld_jax.errors import InputError
 from eld_jax.progress import track
-from eld_jax.scorers.base import DensityModel, Images
+from train_scorer import history, hosts
+from train_scorer.batches import stream_batches
+from train_scorer.checkpoints import Checkpoints, open_checkpoints
 from train_scorer.config import TrainConfig
-from train_scorer.data import Pixels, float_batches, random_crops
+from train_scorer.evaluation import mean_loss
+from train_scorer.history import Curves, History
+from train_scorer.split import Split
+from train_scorer.step import State, Terms, Trainer
 
 log = logging.getLogger(__name__)
 
-Terms = dict[str, Float[Array, ""]]
-
-_REPORTS = 20
-_STEPS_PER_CHECK = 10
-_EVALUATION_BATCH = 8
-
-
-def make_optimiser(config: TrainConfig) -> optax.GradientTransformation:
-    peak, warmup = config.learning_rate, min(config.warmup_steps, config.steps - 1)
-    if config.halve_every:
-        rate = optax.exponential_decay(peak, config.halve_every, 0.5, staircase=True)
-    else:
-        rate = optax.warmup_cosine_decay_schedule(0.0, peak, warmup, config.steps, peak / 100)
-    make = optax.contrib.muon if config.optimiser == "muon" else optax.adamw
-    optimiser = make(rate, weight_decay=config.weight_decay)
-    if config.max_gradient_norm is None:
-        return optimiser
-    return optax.chain(optax.clip_by_global_norm(config.max_gradient_norm), optimiser)
+_LOGS, _MIN_LOG_STEPS, _MAX_LOG_STEPS = 200, 10, 500
+_LOGS_PER_EVALUATION = 10
+_EVALUATION_IMAGES = 256
+_STEPS_BETWEEN_HOSTS_AGREEING = 10
 
 
-def fit(model: DensityModel, pixels: Pixels, config: TrainConfig, key: PRNGKeyArray) -> None:
-    """Train `model` in place. Each step's batch and noise follow from the seed and its number."""
-    graph, state, *constants = nnx.split(model, nnx.Param, ...)
-    # Plain lists of arrays pass in and out of a compiled step much faster than modules do.
-    weights, structure = jax.tree.flatten(state)
-    optimiser = make_optimiser(config)
-    optimiser_state = optimiser.init(weights)
-
-    @jax.jit
-    def train_step(
-        weights: list[Array], optimiser_state: Any, crops: Array, step: int
-    ) -> tuple[Any, Any, Terms]:
-        def loss(weights: list[Array]) -> tuple[Array, Terms]:
-            current = nnx.merge(graph, jax.tree.unflatten(structure, weights), *constants)
-            terms = current.loss(crops.astype(jnp.float32) / 255, jax.random.fold_in(key, step))
-            return sum(terms.values(), jnp.zeros(())), terms
-
-        gradients, terms = jax.grad(loss, has_aux=True)(weights)
-        updates, optimiser_state = optimiser.update(gradients, optimiser_state, weights)
-        return optax.apply_updates(weights, updates), optimiser_state, terms
-
-    history: list[dict[str, float]] = []
-    unread: list[Terms] = []
-    with track("Training", config.steps, unit="steps") as advance:
-        for step in range(config.steps):
-            rng = np.random.default_rng([config.seed, step])
-            crops = random_crops(pixels, *config.batch_at(step), rng)
-            weights, optimiser_state, terms = train_step(weights, optimiser_state, crops, step)
-            unread.append(terms)
-            advance(1)
-            done = step + 1
-            report = done % math.ceil(config.steps / _REPORTS) == 0 or done == config.steps
-            if report or len(unread) == _STEPS_PER_CHECK:
-                history.append(_finite_mean(unread, f"by step {done}"))
-                unread.clear()
-            if report:
-                log.info("step %d: %s", done, describe(_mean(history)))
-                history.clear()
-    nnx.update(model, jax.tree.unflatten(structure, weights))
+class Interrupted(InputError):
+    """A signal stopped the run, after a checkpoint."""
 
 
-def evaluate(model: DensityModel, pixels: Pixels, limit: int) -> dict[str, float]:
-    """The loss on whole images. The noise is the same in every run, so that runs compare."""
-    batches = enumerate(float_batches(pixels, _EVALUATION_BATCH, limit))
-    terms = [jax.device_get(_loss(model, batch, jax.random.key(i))) for i, batch in batches]
-    return _finite_mean(terms, "on the held-out images")
+class _Step(NamedTuple):
+    """`terms` is the loss of `before`. `number` counts the steps of `after`."""
+
+    number: int
+    before: State
+    after: State
+    terms: Terms
+    waited: float
 
 
-def describe(terms: dict[str, float]) -> str:
-    return ", ".join(f"{name} loss {value:.5f}" for name, value in terms.items())
+class _Window:
+    """The steps since the last log entry."""
+
+    def __init__(self) -> None:
+        self.terms: Counter[str] = Counter()
+        self.steps = self.images = 0
+        self.waited = 0.0
+        self.start = time.perf_counter()
+
+    def record(self, step: int, past: History) -> None:
+        seconds = time.perf_counter() - self.start
+        past.add_loss(step, history.TRAINING, {k: v / self.steps for k, v in self.terms.items()})
+        past.add(
+            step, {history.SPEED: self.images / seconds, history.WAITING: self.waited / seconds}
+        )
 
 
-@jax.jit
-def _loss(model: DensityModel, images: Images, key: PRNGKeyArray) -> Terms:
-    return model.loss(images, key)
+@dataclass(frozen=True)
+class Loop:
+    trainer: Trainer
+    data: Split
+    config: TrainConfig
+    checkpoint_seconds: float
 
+    def run(self, first: State, checkpoint_folder: Path, log_folder: Path) -> tuple[State, Curves]:
+        """Train from the last checkpoint, or from `first`, to the last step."""
+        with open_checkpoints(checkpoint_folder) as checkpoints:
+            state, curves = checkpoints.restore(first)
+            if (done := int(state.step)) > 0:
+                log.info("resuming after step %d of %d", done, self.config.steps)
+            if done < self.config.steps:
+                with closing(
+                    History(log_folder if hosts.is_first() else None, curves, done)
+                ) as past:
+                    state = self._train(state, checkpoints, past)
+        return state, curves
 
-def _mean(records: list[Any]) -> dict[str, float]:
-    return {name: float(np.mean([record[name] for record in records])) for name in records[0]}
+    def _train(self, state: State, checkpoints: Checkpoints, past: History) -> State:
+        first, last = int(state.step) + 1, self.config.steps
+        log_steps = min(max(last // _LOGS, _MIN_LOG_STEPS), _MAX_LOG_STEPS)
+        check_steps = 1 if jax.process_count() == 1 else _STEPS_BETWEEN_HOSTS_AGREEING
+        window, saved_at = _Window(), time.monotonic()
+        with (
+            hosts.stop_requests() as stop,
+            track("Training", last - first + 1, unit="steps") as advance,
+            closing(self._steps(state)) as steps,
+        ):
+            for step in steps:
+                terms = self._finite(jax.device_get(step.terms), step.number, checkpoints)
+                # Only now is `before` known to be good: weights can be finite and their loss not.
+                if step.number > first and step.number % check_steps == 0:
+                    is_due = time.monotonic() - saved_at >= self.checkpoint_seconds
+                    is_due, must_stop = hosts.any_host(is_due, stop.is_set())
+                    if is_due or must_stop:
+                        checkpoints.save(step.before, past.curves)
+                        saved_at = time.monotonic()
+                    if must_stop:
+                        raise Interrupted(
+                            f"stopped after step {step.number - 1}; the same command resumes"
+                        )
 
+                window.terms.update(terms)
+                window.steps += 1
+                window.images += self.config.batch_at(step.number - 1)[0]
+                window.waited += step.waited
+                advance(1)
+                if step.number % log_steps == 0 or step.number == last:
+                    window.record(step.number, past)
+                    if step.number % (log_steps * _LOGS_PER_EVALUATION) == 0 or step.number == last:
+                        self._evaluate(step, checkpoints, past)
+                    window = _Window()
+        checkpoints.save(step.after, past.curves)
+        return step.after
 
-def _finite_mean(records: list[Terms], when: str) -> dict[str, float]:
-    mean = _mean(records)
-    if not all(map(math.isfinite, mean.values())):
-        raise InputError(f"the loss stopped being finite {when}; try a lower --learning-rate")
-    return mean
+    def _steps(self, state: State) -> Generator[_Step]:
+        """Each step is handed over once the next has started, so that the devices never idle."""
+        start, host = int(state.step), (jax.process_index(), jax.process_count())
+        started = None
+        with closing(stream_batches(self.data.training, self.config, start, *host)) as batches:
+            for number in range(start + 1, self.config.steps + 1):
+                asked = time.perf_counter()
+                batch = next(batches)
+                waited = time.perf_counter() - asked
+                after, terms = self.trainer.step(state, batch)
+                if started:
+                    yield started
+                started, state = _Step(number, state, after, terms, waited), after
+        assert started is not None
+        yield started
+
+    def _evaluate(self, step: _Step, checkpoints: Checkpoints, past: History) -> None:
+        model = self.trainer.averaged_model(step.after)
+        terms = mean_loss(model, self.data.held_out, _EVALUATION_IMAGES)
+        past.add_loss(step.number, history.HELD_OUT, self._finite(terms, step.number, checkpoints))
+        training, speed = (past.curves[tag][-1][1] for tag in ("training/loss", history.SPEED))
+        log.info(
+            "step %d: loss %.5f, held out %.5f, %.0f images/s",
+            *(step.number, training, sum(terms.values()), speed),
+        )
+
+    @staticmethod
+    def _finite(terms: dict, step: int, checkpoints: Checkpoints) -> dict[str, float]:
+        if not all(map(math.isfinite, terms.values())):
+            good = checkpoints.last_step
+            kept = "" if good is None else f"; the checkpoint of step {good} is intact"
+            raise InputError(
+                f"the loss stopped being finite at step {step}{kept}; try a lower --learning-rate"
+            )
+        return {name: float(value) for name, value in terms.items()}

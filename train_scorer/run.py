@@ -1,89 +1,119 @@
 """One run: from images to a saved scorer."""
 
-import dataclasses
 import logging
+import os
 from importlib.metadata import version
-from pathlib import Path
+from typing import Any
 
 import jax
-import numpy as np
 from flax import nnx
 
 from eld_jax.errors import InputError
-from eld_jax.scorers.precision import measure_precision_errors
+from eld_jax.files import write_atomically
+from eld_jax.options import ValueRange
 from eld_jax.scorers.scorer import Scorer
-from eld_jax.scorers.storage import write_scorer
+from eld_jax.scorers.storage import read_scorer, write_scorer
 from eld_jax.sources.base import ReadOptions, Source
-from eld_jax.sources.images import open_images
-from train_scorer import data, loop
+from eld_jax.sources.images import as_path, open_images
+from train_scorer import calibration, hosts, report
 from train_scorer.config import TrainConfig
+from train_scorer.diagnosis import diagnose
+from train_scorer.evaluation import mean_loss
+from train_scorer.folder import RunFolder
+from train_scorer.loop import Loop
+from train_scorer.pixel_cache import Contents, ImageSet
+from train_scorer.split import split
+from train_scorer.step import Trainer
 
 log = logging.getLogger(__name__)
 
-_EVALUATION_IMAGES = 2048
-_NORMALISING_IMAGES = 256
-_PRECISION_IMAGES = 256
+_MIN_LOSS_IMAGES, _MAX_LOSS_IMAGES = 256, 2048
 
 
 def train(
-    images: Path,
-    output: Path,
+    images: Any,
+    output: str | os.PathLike[str],
     config: TrainConfig,
     *,
-    reference: Path | None = None,
-    options: ReadOptions | None = None,
+    reference: Any = None,
+    group: str | None = None,
+    column: str | None = None,
+    value_range: ValueRange | None = None,
+    micro_batch: int | None = None,
+    checkpoint_seconds: float = 60,
 ) -> Scorer:
-    """Train on `images` and write a scorer to the new or empty folder `output`.
+    """Train a scorer in the folder `output`, or carry on with the same run there.
 
-    The scorer's reference is the held-out images, unless `reference` names others.
+    Args:
+        images: Anything that `eld_jax.score` takes.
+        output: A new or empty folder, or this run's own.
+        config: From `make_config`.
+        reference: Real images for the scorer's reference, in place of the held-out ones.
+        group: The column whose equal values are held out together.
+        column: The column or key of the images, where `images` has several.
+        value_range: Black and white, for arrays that are not 8-bit or in [0, 1].
+        micro_batch: The most crops per device in one pass. By default, as many as fit.
+        checkpoint_seconds: The time between checkpoints.
     """
-    if output.exists() and (not output.is_dir() or any(output.iterdir())):
-        raise InputError(f"{output} exists and is not an empty folder; choose another output")
-    source = open_images(images, options)
-    reference_options = ReadOptions(value_range=source.options.value_range)
-    reference_source = open_images(reference, reference_options) if reference else None
+    if config.holdout == 0 and reference is None:
+        raise InputError("with nothing held out, a scorer needs real images from --reference")
+    sources = {"data": open_images(images, ReadOptions(column, value_range, group))}
+    if reference is not None:
+        sources["reference"] = open_images(reference, ReadOptions(value_range=value_range))
 
-    # All that can be refused comes before the first step.
-    everything = data.load_images(source, config.preprocessing)
-    training, held_out = data.split(everything, config.holdout, config.seed)
-    del everything
-    real = (
-        data.load_images(reference_source, config.preprocessing) if reference_source else held_out
-    )
-    output.mkdir(parents=True, exist_ok=True)
-    log.info("training on %d images, with %d held out", len(training), len(held_out))
+    folder = RunFolder(as_path(output))
+    with folder.claimed():
+        contents = folder.prepare(config, sources)
+        if folder.is_finished:
+            log.info("%s is finished already", folder.path)
+            return read_scorer(folder.path, str(folder.path))
+        return _train(folder, config, sources, contents, micro_batch, checkpoint_seconds)
 
+
+def _train(
+    folder: RunFolder,
+    config: TrainConfig,
+    sources: dict[str, Source],
+    contents: dict[str, Contents],
+    micro_batch: int | None,
+    checkpoint_seconds: float,
+) -> Scorer:
+    sets = {k: ImageSet.open(folder.cache, v, config.preprocessing) for k, v in contents.items()}
+    data = split(sets.pop("data"), sets.pop("reference", None), config)
     init_key, train_key, normalise_key = jax.random.split(jax.random.key(config.seed), 3)
-    model = config.model.build(data.summarise(training.pixels), nnx.Rngs(init_key))
-    loop.fit(model, training.pixels, config, train_key)
-    model.normalise(data.float_batches(training.pixels, 8, _NORMALISING_IMAGES), normalise_key)
-    held_out_loss = loop.evaluate(model, held_out.pixels, _EVALUATION_IMAGES)
-    log.info("held out: %s", loop.describe(held_out_loss))
+    model = config.model.build(calibration.summarise(data.training), nnx.Rngs(init_key))
+    trainer = Trainer(model, config, micro_batch)
+    devices = f"{jax.device_count()} x {jax.local_devices()[0].device_kind}"
+    log.info(
+        "training on %d images, with %d held out; %s, %s",
+        *(len(data.training), len(data.held_out), devices, trainer.precision),
+    )
+    loop = Loop(trainer, data, config, checkpoint_seconds)
+    state, curves = loop.run(trainer.first_state(train_key), folder.checkpoints, folder.logs)
 
-    settings = dataclasses.asdict(config)
-    del settings["model"]
+    # Every host finishes for itself, so that none waits long enough to be taken for dead.
+    model = trainer.averaged_model(state)
+    loss_images = min(max(len(data.held_out), _MIN_LOSS_IMAGES), _MAX_LOSS_IMAGES)
     provenance = {
         "eld_jax": version("eld-jax"),
         "jax": jax.__version__,
-        "data": _name(source),
-        "group": source.options.group,
-        "training_images": len(training),
-        "held_out_images": len(held_out),
-        "held_out_loss": held_out_loss,
-        "reference": _name(reference_source) if reference_source else "held-out images",
-        "training": settings,
+        "devices": devices,
+        "training_precision": trainer.precision,
+        "data": sources["data"].title,
+        "data_digest": contents["data"].digest,
+        "group": sources["data"].options.group,
+        "training_images": len(data.training),
+        "held_out_images": len(data.held_out),
+        "held_out_loss": mean_loss(model, data.held_out, loss_images),
+        "reference": sources["reference"].title if "reference" in sources else "held-out images",
+        "training": config.settings(),
     }
-    scorer = Scorer(str(output), config.model, model, config.preprocessing, provenance=provenance)
-    scorer = dataclasses.replace(
-        scorer,
-        reference=scorer(real.pixels),
-        reference_side=int(np.median(real.sides)),
-        precision_errors=measure_precision_errors(model, held_out.pixels[:_PRECISION_IMAGES]),
-    )
-    write_scorer(scorer, output)
+    scorer = calibration.calibrate(str(folder.path), model, data, config, normalise_key, provenance)
+    diagnosis = diagnose(scorer, data)
+    log.info("%s", report.verdict(diagnosis))
+    hosts.wait_for_all("scored")
+    if hosts.is_first():
+        write_atomically(folder.report, report.render(scorer, diagnosis, curves).encode())
+        write_scorer(scorer, folder.path)
+    hosts.wait_for_all("saved")
     return scorer
-
-
-def _name(source: Source) -> str:
-    """Scorers get shared, so they record no more of a path than its last part."""
-    return Path(source.name).resolve().name

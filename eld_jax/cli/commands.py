@@ -33,7 +33,9 @@ def demo(
 
 
 def score(
-    source: Annotated[str, typer.Argument(help="A folder, or an image, .npy, .npz or .parquet.")],
+    source: Annotated[
+        str, typer.Argument(help="A folder, an image, .npy, .npz, .parquet or tfds:NAME.")
+    ],
     output: Annotated[Path, typer.Option("--output", "-o", help="The score table: a folder.")],
     scorer: opt.ScorerOption = None,
     column: opt.Column = None,
@@ -111,9 +113,9 @@ def compare(
 def scorers() -> None:
     """List the named scorers, with their input, cost and reference."""
     from eld_jax.report.terminal import print_scorers
-    from eld_jax.scorers.loading import NAMED_SCORERS, load_scorer
+    from eld_jax.scorers.listing import list_scorers
 
-    print_scorers(load_scorer(name) for name in NAMED_SCORERS)
+    print_scorers(list_scorers())
 
 
 def _show(rows: "list[Comparison]", as_json: bool) -> None:

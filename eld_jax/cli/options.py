@@ -8,7 +8,7 @@ from eld_jax.options import Precision, Resize, ValueRange
 
 ScorerOption = Annotated[
     str | None,
-    typer.Option("--scorer", help="A name from `eld scorers`, or a folder from eld-train."),
+    typer.Option("--scorer", help="A name from `eld scorers`, an eld-train run, or a .pth.tar."),
 ]
 PrecisionOption = Annotated[
     Precision,

@@ -1,14 +1,16 @@
 """Convolutions whose kernels are held as `[taps * in, out]` matrices.
 
-They compute in the dtype of their input. float32 is true float32 on every device, where JAX's
-default would be TF32 or bfloat16.
+They compute in the dtype of their input, and are always told how exactly: JAX's default for
+float32 would be TF32 or bfloat16, depending on the device.
 """
 
 import math
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from flax import nnx
+from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
 EXACT = jax.lax.Precision.HIGHEST
@@ -16,20 +18,41 @@ EXACT = jax.lax.Precision.HIGHEST
 Features = Float[Array, "n h w c"]
 
 
-def project(x: Float[Array, "*lead i"], matrix: Float[Array, "i o"]) -> Float[Array, "*lead o"]:
+class Arithmetic(NamedTuple):
+    """The dtype of a network's hidden layers, and how exactly it multiplies float32."""
+
+    dtype: DTypeLike = jnp.float32
+    products: jax.lax.Precision = EXACT
+
+    @classmethod
+    def named(cls, name: str) -> "Arithmetic":
+        """`tensorfloat32` is TF32 on a GPU, three bfloat16 passes on a TPU and exact on a CPU."""
+        if name == "tensorfloat32":
+            return cls(products=jax.lax.Precision.HIGH)
+        return cls(jnp.dtype(name))
+
+
+FLOAT32 = Arithmetic()
+
+
+def project(
+    x: Float[Array, "*lead i"], matrix: Float[Array, "i o"], precision: jax.lax.Precision
+) -> Float[Array, "*lead o"]:
     """A 1x1 convolution."""
-    rows = jnp.dot(x.reshape(-1, x.shape[-1]), matrix.astype(x.dtype), precision=EXACT)
+    rows = jnp.dot(x.reshape(-1, x.shape[-1]), matrix.astype(x.dtype), precision=precision)
     return rows.reshape(*x.shape[:-1], -1)
 
 
-def convolve(x: Float[Array, "n h w i"], matrix: Float[Array, "k o"]) -> Float[Array, "n h w o"]:
+def convolve(
+    x: Float[Array, "n h w i"], matrix: Float[Array, "k o"], precision: jax.lax.Precision
+) -> Float[Array, "n h w o"]:
     """A square convolution with zero padding, whose size follows from the matrix."""
     size = math.isqrt(matrix.shape[0] // x.shape[-1])
     if size == 1:
-        return project(x, matrix)
+        return project(x, matrix, precision)
     kernel = matrix.reshape(size, size, x.shape[-1], -1).astype(x.dtype)
     return jax.lax.conv_general_dilated(
-        x, kernel, (1, 1), "SAME", dimension_numbers=("NHWC", "HWIO", "NHWC"), precision=EXACT
+        x, kernel, (1, 1), "SAME", dimension_numbers=("NHWC", "HWIO", "NHWC"), precision=precision
     )
 
 

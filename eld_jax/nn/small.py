@@ -11,11 +11,12 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from flax import nnx
-from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
 from eld_jax.nn.layers import (
     EXACT,
+    FLOAT32,
+    Arithmetic,
     Features,
     convolve,
     depth_to_space,
@@ -53,8 +54,10 @@ class _Layer(nnx.Module):
         self.bias = nnx.Param(jnp.zeros(outputs))
         self.gain = zero_linear(_EMBEDDING, outputs, rngs)
 
-    def __call__(self, x: Features, gain: Float[Array, "n _"]) -> Float[Array, "n h w _"]:
-        scaled = convolve(x, self.kernel[...]) * per_channel(gain)
+    def __call__(
+        self, x: Features, gain: Float[Array, "n _"], precision: jax.lax.Precision
+    ) -> Float[Array, "n h w _"]:
+        scaled = convolve(x, self.kernel[...], precision) * per_channel(gain)
         return jax.nn.silu(scaled + per_channel(self.bias[...])).astype(x.dtype)
 
 
@@ -101,9 +104,9 @@ class SmallNetwork(nnx.Module):
         return SmallConditioning(t, gains, self.offset(embedding))
 
     def __call__(
-        self, y: Features, conditioning: SmallConditioning, dtype: DTypeLike = jnp.float32
+        self, y: Features, conditioning: SmallConditioning, arithmetic: Arithmetic = FLOAT32
     ) -> Float[Array, " n"]:
-        """Only the trunk runs in `dtype`; the features and the sum are float32."""
+        """Only the trunk runs in `arithmetic`; the features and the sum are float32."""
         n, h, w, channels = y.shape
         t = conditioning.t.reshape(-1, 1, 1, 1)
         padded = jnp.pad(y, ((0, 0), (1, 1), (1, 1), (0, 0)), mode="reflect")
@@ -115,8 +118,9 @@ class SmallNetwork(nnx.Module):
         level = (y - self.pixel_mean[...]) * jax.lax.rsqrt(variance)
 
         features = jnp.concatenate([shape, (log_scale[..., None] + 6) / 4, level[..., None]], -1)
-        hidden = self._trunk(features.reshape(n, h, w, -1).astype(dtype), conditioning.gains)
-        out = project(hidden, self.head[...]).astype(jnp.float32).reshape(n, h, w, channels, -1)
+        hidden = self._trunk(features.reshape(n, h, w, -1), conditioning.gains, arithmetic)
+        out = project(hidden, self.head[...], arithmetic.products).astype(jnp.float32)
+        out = out.reshape(n, h, w, channels, -1)
 
         local = (
             (0.5 + out[..., 0]) * log_scale / 2
@@ -127,14 +131,16 @@ class SmallNetwork(nnx.Module):
         signal_share = self.pixel_variance[...] / variance
         return jnp.sum(signal_share * local + (1 - signal_share) * gaussian, axis=(1, 2, 3))
 
-    def _trunk(self, x: Features, gains: list[Float[Array, "n _"]]) -> Float[Array, "n h w _"]:
+    def _trunk(
+        self, x: Features, gains: list[Float[Array, "n _"]], arithmetic: Arithmetic
+    ) -> Float[Array, "n h w _"]:
         remaining = zip(self.layers, gains, strict=True)
 
         def next_layer(x: Array) -> Array:
             layer, gain = next(remaining)
-            return layer(x, gain)
+            return layer(x, gain, arithmetic.products)
 
-        x = next_layer(next_layer(x))
+        x = next_layer(next_layer(x.astype(arithmetic.dtype)))
         skips = []
         for _ in range(self.halvings):
             skips.append(x)

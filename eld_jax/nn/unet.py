@@ -12,6 +12,8 @@ from jaxtyping import Array, Float
 
 from eld_jax.nn.layers import (
     EXACT,
+    FLOAT32,
+    Arithmetic,
     Features,
     convolve,
     depth_to_space,
@@ -60,13 +62,15 @@ class Layer(nnx.Module):
         self.scale = nnx.Param(jnp.ones(outputs))
         self.gain = _linear(_EMBEDDING, outputs, rngs)
 
-    def __call__(self, x: Features, gain: Float[Array, "n _"]) -> Float[Array, "n _ _ _"]:
+    def __call__(
+        self, x: Features, gain: Float[Array, "n _"], precision: jax.lax.Precision
+    ) -> Float[Array, "n _ _ _"]:
         if self.kind == "down":
-            out = project(space_to_depth(x), self.kernel[...])
+            out = project(space_to_depth(x), self.kernel[...], precision)
         elif self.kind == "up":
-            out = depth_to_space(project(x, self.kernel[...]))
+            out = depth_to_space(project(x, self.kernel[...], precision))
         else:
-            out = convolve(x, self.kernel[...])
+            out = convolve(x, self.kernel[...], precision)
         out = out.astype(jnp.float32)
         out -= out.mean(axis=(1, 2), keepdims=True)
         variance = jnp.mean(out**2, axis=(1, 2), keepdims=True)
@@ -113,18 +117,18 @@ class UNet(nnx.Module):
         return [layer.scale[...][None] * (1 + layer.gain(embedding)) for layer in self.layers]
 
     def __call__(
-        self, y: Features, conditioning: Gains, dtype: DTypeLike = jnp.float32
+        self, y: Features, conditioning: Gains, arithmetic: Arithmetic = FLOAT32
     ) -> Float[Array, " n"]:
-        """Convolutions run in `dtype`; the norms' statistics and the sum are float32."""
+        """Convolutions run in `arithmetic`; the norms' statistics and the sum are float32."""
         remaining: Iterator[tuple[Layer, Array]] = zip(self.layers, conditioning, strict=True)
 
         def next_layers(x: Array, count: int) -> Array:
             for _ in range(count):
                 layer, gain = next(remaining)
-                x = layer(x, gain)
+                x = layer(x, gain, arithmetic.products)
             return x
 
-        x = y.astype(dtype)
+        x = y.astype(arithmetic.dtype)
         skips = []
         for _ in range(HALVINGS):
             x = next_layers(x, 3)
@@ -132,5 +136,5 @@ class UNet(nnx.Module):
         x = next_layers(x, 3)
         for count in (3, 3, 2):
             x = next_layers(jnp.concatenate([x, skips.pop()], axis=-1), count)
-        field = convolve(x, self.head[...]).astype(jnp.float32)
+        field = convolve(x, self.head[...], arithmetic.products).astype(jnp.float32)
         return jnp.sum(y * field, axis=(1, 2, 3)) / 2

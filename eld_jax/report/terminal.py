@@ -12,7 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from eld_jax.progress import inert
-from eld_jax.scorers.scorer import Scorer
+from eld_jax.scorers.listing import Listing
 from eld_jax.scoring.comparison import Comparison
 from eld_jax.stats.summary import BAND_EDGES
 
@@ -77,16 +77,14 @@ def print_comparisons(rows: Sequence[Comparison]) -> None:
             print(f"{inert(row.name)}: {row.skipped:,} unreadable image(s) skipped.")
 
 
-def print_scorers(scorers: Iterable[Scorer]) -> None:
-    def reference(scorer: Scorer) -> str:
-        if scorer.reference is None:
-            return "none"
-        return f"{len(scorer.reference):,} from {scorer.provenance['reference']}"
-
+def print_scorers(scorers: Iterable[Listing]) -> None:
     _print_table(
-        ["name", "input", "GFLOP/image", "reference"],
-        ([s.name, str(s.preprocessing), f"{s.flops() / 1e9:.2f}", reference(s)] for s in scorers),
-        left=(0, 1, 3),
+        ["name", "input", "GFLOP/image", "reference", "weights"],
+        (
+            [s.name, str(s.preprocessing), f"{s.flops / 1e9:.2f}", s.reference, s.weights]
+            for s in scorers
+        ),
+        left=(0, 1, 3, 4),
     )
 
 

@@ -2,14 +2,16 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol, runtime_checkable
 
 from flax import nnx
-from jax.typing import DTypeLike
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Float, Key, PRNGKeyArray
+
+from eld_jax.nn.layers import Arithmetic
 
 Images = Float[Array, "n h w c"]
 EnergyFunction = Callable[[Images], Float[Array, " n"]]
+LossTerms = dict[str, Float[Array, " n"]]
 
 
 @dataclass(frozen=True)
@@ -21,24 +23,51 @@ class DataSummary:
     variance: float = 1 / 12
 
 
+class Draws(NamedTuple):
+    """Each example's own randomness, so that a batch can be split in any way.
+
+    Attributes:
+        quantiles: Uniform on [0, 1), for choosing a noise level. They may be stratified.
+    """
+
+    keys: Key[Array, " n"]
+    quantiles: Float[Array, " n"]
+
+
 class DensityModel(Protocol):
     """A Flax module over images with pixels in [0, 1]."""
 
-    def loss(self, images: Images, key: PRNGKeyArray) -> dict[str, Float[Array, ""]]:
-        """Named terms, whose sum is minimised."""
+    def loss(self, images: Images, draws: Draws, arithmetic: Arithmetic) -> LossTerms:
+        """Named terms for each example, whatever else is in the batch. Their sum is minimised."""
         ...
 
     def normalise(self, batches: Iterable[Images], key: PRNGKeyArray) -> None:
         """After training, fix whatever constant makes the density integrate to one."""
         ...
 
-    def energy_function(self, dtype: DTypeLike) -> EnergyFunction:
+    def energy_function(self, arithmetic: Arithmetic) -> EnergyFunction:
         """`-log p` in nats, as a pure function that is also a pytree of its weights."""
+        ...
+
+
+@runtime_checkable
+class Denoiser(Protocol):
+    """A model whose loss measures denoising, which the training report then draws."""
+
+    def denoising_errors(
+        self, terms: LossTerms, quantiles: Float[Array, " n"]
+    ) -> tuple[Float[Array, " n"], Float[Array, " n"]]:
+        """The noise variance at each quantile, and the squared error per pixel that is left."""
         ...
 
 
 class ModelConfig(Protocol):
     """A frozen dataclass of numbers and tuples."""
+
+    @property
+    def training_precision(self) -> str:
+        """The fastest arithmetic that is known to leave this model's loss curve as it is."""
+        ...
 
     @property
     def size_multiple(self) -> int:

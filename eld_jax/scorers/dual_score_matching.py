@@ -9,19 +9,19 @@ import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
-from jax.typing import DTypeLike
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from eld_jax.errors import InputError
 from eld_jax.nn import unet
+from eld_jax.nn.layers import FLOAT32, Arithmetic
 from eld_jax.nn.small import SmallNetwork
-from eld_jax.scorers.base import DataSummary, EnergyFunction, Images
+from eld_jax.scorers.base import DataSummary, Draws, EnergyFunction, Images, LossTerms
 
 MIN_NOISE, MAX_NOISE = 1e-9, 1e3
 
@@ -29,10 +29,9 @@ Network = SmallNetwork | unet.UNet
 NoisyEnergy = Callable[[Float[Array, "n *shape"], Float[Array, " n"]], Float[Array, " n"]]
 
 
-def sample_noise_levels(key: PRNGKeyArray, count: int) -> Float[Array, " count"]:
-    """Log-uniform variances, one from each of `count` equal strata, in rising order."""
-    position = (jnp.arange(count) + jax.random.uniform(key, (count,))) / count
-    return jnp.exp(math.log(MIN_NOISE) + position * math.log(MAX_NOISE / MIN_NOISE))
+def noise_variance(quantiles: Float[Array, " n"]) -> Float[Array, " n"]:
+    """Training's noise variances are log-uniform."""
+    return jnp.exp(math.log(MIN_NOISE) + quantiles * math.log(MAX_NOISE / MIN_NOISE))
 
 
 def score_errors(
@@ -73,17 +72,24 @@ class DualScoreModel(nnx.Module):
         self.network = network
         self.constant = NormalisingConstant(jnp.float32(0))
 
-    def noisy_energy(self, y: Images, t: Float[Array, " n"]) -> Float[Array, " n"]:
+    def noisy_energy(
+        self, y: Images, t: Float[Array, " n"], arithmetic: Arithmetic = FLOAT32
+    ) -> Float[Array, " n"]:
         """`U(y, t)`, without the constant."""
         conditioning: Any = self.network.condition(t)
-        return self.network(y, conditioning)
+        return self.network(y, conditioning, arithmetic)
 
-    def loss(self, images: Images, key: PRNGKeyArray) -> dict[str, Float[Array, ""]]:
-        level_key, noise_key = jax.random.split(key)
-        t = sample_noise_levels(level_key, len(images))
-        z = jax.random.normal(noise_key, images.shape)
-        space, time = score_errors(self.noisy_energy, images, t, z)
-        return {"space": space.mean(), "time": time.mean()}
+    def loss(self, images: Images, draws: Draws, arithmetic: Arithmetic) -> LossTerms:
+        z = jax.vmap(partial(jax.random.normal, shape=images.shape[1:]))(draws.keys)
+        energy = partial(self.noisy_energy, arithmetic=arithmetic)
+        space, time = score_errors(energy, images, noise_variance(draws.quantiles), z)
+        return {"space": space, "time": time}
+
+    def denoising_errors(
+        self, terms: LossTerms, quantiles: Float[Array, " n"]
+    ) -> tuple[Float[Array, " n"], Float[Array, " n"]]:
+        variance = noise_variance(quantiles)
+        return variance, variance * terms["space"]
 
     def normalise(self, batches: Iterable[Images], key: PRNGKeyArray) -> None:
         offsets = [
@@ -92,10 +98,10 @@ class DualScoreModel(nnx.Module):
         ]
         self.constant[...] = jnp.float32(np.concatenate(offsets).mean(dtype=np.float64))
 
-    def energy_function(self, dtype: DTypeLike) -> EnergyFunction:
+    def energy_function(self, arithmetic: Arithmetic) -> EnergyFunction:
         # At t = 0 the conditioning is constant, so it is computed here, once.
         conditioning = _condition_clean(self.network)
-        function = partial(_clean_energy, dtype=dtype)
+        function = partial(_clean_energy, arithmetic=arithmetic)
         return jax.tree_util.Partial(function, self.network, conditioning, self.constant[...])
 
 
@@ -114,9 +120,9 @@ def _clean_energy(
     conditioning: Any,
     constant: Float[Array, ""],
     images: Images,
-    dtype: DTypeLike,
+    arithmetic: Arithmetic,
 ) -> Float[Array, " n"]:
-    return network(images, conditioning, dtype) + constant
+    return network(images, conditioning, arithmetic) + constant
 
 
 @dataclass(frozen=True)
@@ -132,9 +138,10 @@ class SmallConfig:
     widths: tuple[int, ...] = (16, 32)
     depth: int = 2
     variance_floor: float = 1e-8
+    training_precision: ClassVar[str] = "bfloat16"
 
     def __post_init__(self) -> None:
-        if min(self.widths, default=0) < 1 or self.depth < 0 or self.variance_floor <= 0:
+        if min(self.widths, default=0) < 1 or self.depth < 0 or not self.variance_floor > 0:
             raise InputError(f"{self} needs positive widths, depth and floor")
 
     @property
@@ -159,6 +166,7 @@ class UNetConfig:
     """The published network. `width` is its channels at the finest scale."""
 
     width: int = 64
+    training_precision: ClassVar[str] = "tensorfloat32"
 
     def __post_init__(self) -> None:
         if self.width < 1:

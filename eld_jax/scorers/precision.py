@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import UInt8
 
+from eld_jax.nn.layers import Arithmetic
 from eld_jax.scorers.base import DensityModel
 from eld_jax.units import db_per_nat
 
@@ -24,7 +25,7 @@ def default_precision(errors_db: Mapping[str, float], platform: str) -> str:
 
 
 def measure_precision_errors(
-    model: DensityModel, images: UInt8[np.ndarray, "n h w c"]
+    model: DensityModel, images: UInt8[np.ndarray, "n h w c"], batch_size: int = 8
 ) -> dict[str, float]:
     """Each half precision's largest error in dB/dim, on `images` and on flat and noisy ones.
 
@@ -41,8 +42,8 @@ def measure_precision_errors(
     )
 
     def energies(precision: str) -> np.ndarray:
-        function = model.energy_function(jnp.dtype(precision))
-        batches = np.resize(images, (-(-len(images) // 8), 8, *shape))
+        function = model.energy_function(Arithmetic.named(precision))
+        batches = np.resize(images, (-(-len(images) // batch_size), batch_size, *shape))
         return np.concatenate([apply(function, batch) for batch in batches])
 
     exact = energies("float32")

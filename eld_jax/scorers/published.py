@@ -1,43 +1,105 @@
-"""The published network's weights, from the names and layouts that its authors use."""
+"""The models of Guth, Kadkhodaie and Simoncelli (2025), by name: downloaded and converted once."""
 
-from collections.abc import Mapping
+import dataclasses
+import logging
+import os
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
 
-import jax.numpy as jnp
-import numpy as np
-from flax import nnx
+import filelock
+import platformdirs
 
-from eld_jax.nn.unet import UNet
+from eld_jax.scorers.download import download
+from eld_jax.scorers.scorer import Scorer
+from eld_jax.scorers.storage import DESCRIPTION, read_scorer, write_scorer
+from eld_jax.scorers.torch_checkpoint import read_checkpoint
+from eld_jax.scorers.torch_file import TorchFile
+from eld_jax.sources.preprocess import Preprocessing
 
-# In the order in which they apply. Within a block, layer `l` is at 3 l and its norm at 3 l + 1.
-_BLOCKS = (
-    *("encoder.0", "encoder.1", "encoder.2"),
-    "middle_block",
-    *("decoder.2", "decoder.1", "decoder.0"),
-)
+log = logging.getLogger(__name__)
+
+_REPOSITORY = "FlorentinGuth/DualScoreMatching/c84182f312a2b8234d4a78bc4c15e2434cb0a14c"
+REFERENCE = "the ImageNet64 validation set"
 
 
-def unet_from_state_dict(state: Mapping[str, np.ndarray]) -> UNet:
-    """The width and the number of channels come from the tensors."""
-    width, channels = state["network.encoder.0.0.weight"].shape[:2]
-    network = nnx.eval_shape(lambda: UNet(channels, width=width, rngs=nnx.Rngs(0)))
+class RemoteFile(NamedTuple):
+    path: str
+    blob_id: str
 
-    def fill(variable: nnx.Variable | None, key: str, axes: tuple[int, ...] | None = None) -> None:
-        assert variable is not None
-        values = state[f"network.{key}"].transpose(axes).reshape(variable.shape)
-        variable.set_value(jnp.asarray(values, jnp.float32))
+    def fetch(self, folder: Path) -> Path:
+        root = (
+            os.environ.get("ELD_JAX_MIRROR") or f"https://raw.githubusercontent.com/{_REPOSITORY}"
+        )
+        destination = folder / Path(self.path).name
+        download(f"{root.rstrip('/')}/{self.path}", self.blob_id, destination)
+        return destination
 
-    def fill_linear(linear: nnx.Linear, key: str) -> None:
-        fill(linear.kernel, f"{key}.weight")
-        fill(linear.bias, f"{key}.bias")
 
-    fill_linear(network.embed_in, "noise_var_embedding.time_embed.0")
-    fill_linear(network.embed_out, "noise_var_embedding.time_embed.2")
-    for index, layer in enumerate(network.layers):
-        block, position = _BLOCKS[index // 3], 3 * (index % 3)
-        # PyTorch holds kernels as (out, in, h, w), and transposed ones as (in, out, h, w).
-        axes = (0, 2, 3, 1) if layer.kind == "up" else (2, 3, 1, 0)
-        fill(layer.kernel, f"{block}.{position}.weight", axes)
-        fill(layer.scale, f"{block}.{position + 1}.weight")
-        fill_linear(layer.gain, f"{block}.{position + 1}.conditioning_embedding")
-    fill(network.head, "decoder.0.6.weight", (2, 3, 1, 0))
-    return network
+@dataclass(frozen=True)
+class Published:
+    """`energies` is the authors' file of a normalising constant and reference energies."""
+
+    name: str
+    preprocessing: Preprocessing
+    weights: RemoteFile
+    energies: RemoteFile | None = None
+
+    @property
+    def folder(self) -> Path:
+        cache = os.environ.get("ELD_JAX_CACHE") or platformdirs.user_cache_dir("eld-jax")
+        return Path(cache).expanduser() / f"{self.name}-{self.weights.blob_id[:12]}"
+
+    @property
+    def is_cached(self) -> bool:
+        return (self.folder / DESCRIPTION).is_file()
+
+    def load(self) -> Scorer:
+        if not self.is_cached:
+            self.folder.parent.mkdir(parents=True, exist_ok=True)
+            with filelock.FileLock(self.folder.parent / ".lock"):
+                if not self.is_cached:
+                    log.info("downloading %s, once, to %s", self.name, self.folder)
+                    write_scorer(self._convert(), self.folder)
+        return read_scorer(self.folder, self.name)
+
+    def _convert(self) -> Scorer:
+        provenance: dict[str, Any] = {"repository": _REPOSITORY, "weights": self.weights._asdict()}
+        with tempfile.TemporaryDirectory() as scratch:
+            scorer = read_checkpoint(self.weights.fetch(Path(scratch)), self.name)
+            if self.energies is None:
+                return dataclasses.replace(scorer, provenance=provenance)
+            file = TorchFile(self.energies.fetch(Path(scratch)))
+            constant, energies = map(file.array, file.content)
+        # The energies hold this constant, not the checkpoint's own estimate.
+        scorer.model.constant[...] = constant  # type: ignore[attr-defined]
+        return dataclasses.replace(
+            scorer,
+            reference=energies,
+            reference_side=self.preprocessing.height,
+            provenance=provenance | {"reference": REFERENCE},
+        )
+
+
+def _weights(kind: str, blob_id: str) -> RemoteFile:
+    run = f"finalclean_imagenet64_{kind}_lr0.0005_1Msteps10decays"
+    return RemoteFile(f"models/{run}/model.pth.tar", blob_id)
+
+
+PUBLISHED = {
+    model.name: model
+    for model in (
+        Published(
+            "imagenet64-gray",
+            Preprocessing(channels=1),
+            _weights("grayscale", "c69a444a4742c585092334bb83d8de4f14bee71b"),
+            RemoteFile("outputs/energies_test.pt", "50b75e7dac6ef243298e5b522dfba7c254dfcc38"),
+        ),
+        Published(
+            "imagenet64-color",
+            Preprocessing(channels=3),
+            _weights("color", "a5b046fe73d7368cad55a85ebbfbded0de623723"),
+        ),
+    )
+}

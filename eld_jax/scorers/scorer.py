@@ -15,7 +15,7 @@ from flax import nnx
 from jaxtyping import Array, ArrayLike, Float, Float32, UInt8
 
 from eld_jax.errors import InputError
-from eld_jax.nn.layers import EXACT
+from eld_jax.nn.layers import EXACT, Arithmetic
 from eld_jax.scorers.base import DensityModel, EnergyFunction, ModelConfig
 from eld_jax.scorers.compiled import CompiledEnergy
 from eld_jax.scorers.registry import model_name
@@ -66,17 +66,11 @@ class Scorer:
     def _energy(self) -> EnergyFunction:
         # The first use may be inside a caller's trace, and what is cached must outlive it.
         with jax.core.eval_context():
-            return self.model.energy_function(jnp.dtype(self.precision))
+            return self.model.energy_function(Arithmetic.named(self.precision))
 
     @cached_property
     def compiled(self) -> CompiledEnergy:
         return CompiledEnergy(self._energy, self.image_shape, self.batch_size)
-
-    def flops(self) -> float:
-        """Floating-point operations per image, as XLA counts them."""
-        image = jax.ShapeDtypeStruct((1, *self.image_shape), jnp.float32)
-        lowered = jax.jit(lambda energy, x: energy(x)).trace(self._energy, image).lower()
-        return (lowered.cost_analysis() or lowered.compile().cost_analysis())["flops"]
 
     def __call__(self, images: UInt8[ArrayLike, "n h w c"]) -> Float32[np.ndarray, " n"]:
         """Score 8-bit images of shape `image_shape`. `eld_jax.score` takes any others."""

@@ -16,6 +16,7 @@ from eld_jax.scorers.scorer import Scorer
 from eld_jax.scoring.comparability import check_origins, in_one_unit, notice_upscaling
 from eld_jax.scoring.inputs import open_input
 from eld_jax.scoring.scores import Origin, ScorerLike, Scores, as_scorer, score_source
+from eld_jax.sources import tfds
 from eld_jax.sources.base import ReadOptions, Source
 from eld_jax.stats.summary import Regime, count_duplicates, summarise
 from eld_jax.units import NATS
@@ -105,10 +106,7 @@ def _by_name(candidates: Any) -> dict[str, Any]:
         return dict(candidates)
     if not isinstance(candidates, (list, tuple)):
         candidates = [candidates]
-    names = [
-        Path(each).name or os.fspath(each) if isinstance(each, (str, os.PathLike)) else None
-        for each in candidates
-    ]
+    names = [_short_name(each) for each in candidates]
     uses = Counter(names)
     named: dict[str, Any] = {}
     for number, (name, each) in enumerate(zip(names, candidates, strict=True), start=1):
@@ -118,6 +116,13 @@ def _by_name(candidates: Any) -> dict[str, Any]:
             name = os.fspath(each)
         named[f"{name} ({number})" if name in named else name] = each
     return named
+
+
+def _short_name(candidate: Any) -> str | None:
+    if not isinstance(candidate, (str, os.PathLike)):
+        return None
+    name = os.fspath(candidate)
+    return name if name.startswith(tfds.PREFIX) else Path(name).name or name
 
 
 def _refuse_plain_scores(opened: dict[str, Source | Scores]) -> None:

@@ -4,17 +4,14 @@ import dataclasses
 import logging
 import os
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-import filelock
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from eld_jax.errors import InputError
-from eld_jax.files import PARTIAL_SUFFIX
+from eld_jax.files import hold, is_vacant
 from eld_jax.options import ValueRange
 from eld_jax.scorers.scorer import Scorer
 from eld_jax.scoring import table
@@ -26,7 +23,6 @@ from eld_jax.sources.threads import Skipped, report_skipped
 
 log = logging.getLogger(__name__)
 
-_LOCK = ".lock"
 _ROWS_PER_PART = 50_000
 _SECONDS_PER_PART = 60
 
@@ -58,16 +54,17 @@ def score_to_table(
 def update_table(
     source: Source, output: Path, scorer: Scorer, *, progress: bool = True
 ) -> TableUpdate:
-    assert source.path is not None
+    assert source.location is not None
     assert source.count is not None
     options = source.options
     description = table.Description(
-        str(source.path.resolve()),
+        source.location,
         {"column": options.column, "value_range": list(options.value_range or []) or None},
         Origin.of(scorer),
         scorer.precision,
     )
-    with _claim(output):
+    _refuse_foreign(output)
+    with hold(output):
         _drop_damaged_parts(output)
         if table.is_table(output) and table.count_rows(output):
             _check_same_job(output, table.read_description(output), description)
@@ -92,21 +89,11 @@ def update_table(
     return TableUpdate(writer.written, len(done), dropped, skipped, failure)
 
 
-@contextmanager
-def _claim(output: Path) -> Iterator[None]:
-    """Hold `output` against other runs, if it is new, empty or already a table."""
-    leftovers = {_LOCK, f".{table.DESCRIPTION}{PARTIAL_SUFFIX}"}
-    is_empty = output.is_dir() and set(os.listdir(output)) <= leftovers
-    if output.exists() and not is_empty:
+def _refuse_foreign(output: Path) -> None:
+    if not is_vacant(output):
         if not table.is_table(output):
             raise InputError(f"{output} exists and is not a score table; choose another output")
         table.read_description(output)
-    output.mkdir(parents=True, exist_ok=True)
-    try:
-        with filelock.FileLock(output / _LOCK, timeout=0):
-            yield
-    except filelock.Timeout:
-        raise InputError(f"another run is writing {output}") from None
 
 
 def _drop_damaged_parts(output: Path) -> None:

@@ -59,9 +59,9 @@ class ReadOptions:
     """How to read a source where its files leave that open.
 
     Attributes:
-        column: The Parquet column or `.npz` key that holds the images.
+        column: The Parquet column, `.npz` key or TFDS feature that holds the images.
         value_range: The values of black and white in arrays.
-        group: The Parquet column whose equal values mark related images.
+        group: The column or feature whose equal values mark related images.
     """
 
     column: str | None = None
@@ -71,7 +71,13 @@ class ReadOptions:
 
 @dataclass(frozen=True)
 class Source:
-    """Images in a fixed order. `count` is None for a stream of unknown length."""
+    """Images in a fixed order.
+
+    Attributes:
+        count: None for a stream of unknown length.
+        split: The part that is read, where `path` holds several.
+        dataset: The name that the files give themselves, if any.
+    """
 
     name: str
     samples: Callable[[], Iterable[Sample]]
@@ -79,3 +85,16 @@ class Source:
     options: ReadOptions
     path: Path | None = None
     files: tuple[StoredFile, ...] = ()
+    split: str | None = None
+    dataset: str | None = None
+
+    @property
+    def location(self) -> str | None:
+        """Where the images are, whatever the working folder."""
+        split = f"@{self.split}" if self.split else ""
+        return f"{self.path.resolve()}{split}" if self.path else None
+
+    @property
+    def title(self) -> str:
+        """A name that is safe to share: no more of a path than its last part."""
+        return self.dataset or (printable(self.path.resolve().name) if self.path else self.name)

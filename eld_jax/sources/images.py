@@ -2,18 +2,21 @@
 
 import logging
 import os
+from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from eld_jax.errors import InputError
-from eld_jax.sources import folder, numpy_files, parquet
-from eld_jax.sources.base import ReadOptions, Shard, Source
+from eld_jax.sources import folder, numpy_files, parquet, tfds
+from eld_jax.sources.base import ReadOptions, Sample, Shard, Source
 from eld_jax.sources.memory import from_memory
 
 log = logging.getLogger(__name__)
 
 _ARCHIVES = (".tar", ".tgz", ".tar.gz", ".zip")
+# A loose file's label is its folder.
+_LABEL_NAMES = ("label", "folder")
 
 
 def open_images(images: Any, options: ReadOptions | None = None) -> Source:
@@ -40,10 +43,16 @@ def as_path(name: str | os.PathLike[str]) -> Path:
 
 def find_images(path: Path, options: ReadOptions) -> Source | None:
     """The images at `path`, or None for a file that may hold scores."""
+    if str(path).startswith(tfds.PREFIX):
+        return tfds.open_named(str(path), options)
     if not path.exists():
         raise InputError(f"{path} does not exist")
     if path.is_dir():
-        shards = _folder_shards(path, options)
+        names = folder.list_files(path)
+        prepared = tfds.prepared_among(path, names)
+        if prepared and not any(_is(name, folder.SUFFIXES) for name in names):
+            return tfds.open_folder(str(path), prepared, None, options)
+        shards = _folder_shards(path, names, options)
     elif shard := _file_shard(path, path.name, options):
         shards = [shard]
     elif _is(path.name, parquet.SUFFIXES):
@@ -52,13 +61,18 @@ def find_images(path: Path, options: ReadOptions) -> Source | None:
         raise InputError(f"{path} is an archive; unpack it and name the folder")
     else:
         return None
-    if options.group and not all(isinstance(shard, parquet.ParquetShard) for shard in shards):
-        raise InputError(f"{path} has no column {options.group!r}, as only Parquet has columns")
+    by_label = options.group and not all(isinstance(s, parquet.ParquetShard) for s in shards)
+    if by_label and options.group not in _LABEL_NAMES:
+        raise InputError(f"{path} has no column {options.group!r}; group it by folder or label")
     count = sum(shard.count for shard in shards)
     if count == 0:
         raise InputError(f"{path} holds no images")
-    files = tuple(shard.file for shard in shards)
-    return Source(str(path), lambda: chain.from_iterable(shards), count, options, path, files)
+
+    def samples() -> Iterator[Sample]:
+        each = chain.from_iterable(shards)
+        return (sample._replace(group=sample.label) for sample in each) if by_label else each
+
+    return Source(str(path), samples, count, options, path, tuple(shard.file for shard in shards))
 
 
 def _is(name: str, suffixes: tuple[str, ...]) -> bool:
@@ -74,9 +88,7 @@ def _file_shard(path: Path, name: str, options: ReadOptions) -> Shard | None:
     return None
 
 
-def _folder_shards(root: Path, options: ReadOptions) -> list[Shard]:
-    names = folder.list_files(root)
-
+def _folder_shards(root: Path, names: list[str], options: ReadOptions) -> list[Shard]:
     def shards_among(suffixes: tuple[str, ...]) -> list[Shard]:
         opened = (_file_shard(root / name, name, options) for name in names if _is(name, suffixes))
         return [shard for shard in opened if shard is not None]

@@ -24,7 +24,8 @@ class ParquetShard:
     group_column: str | None
 
     def __iter__(self) -> Iterator[Sample]:
-        for row, record in enumerate(self._records()):
+        columns = sorted(filter(None, {self.image_column, self.label_column, self.group_column}))
+        for row, record in enumerate(read_rows(self.path, columns)):
             image = record[self.image_column]
             content = image["bytes"] if isinstance(image, dict) else image
             label, group = (
@@ -33,12 +34,12 @@ class ParquetShard:
             )
             yield Sample(f"{self.file.name}:{row}", content, self.file, row, label, group)
 
-    def _records(self) -> Iterator[dict]:
-        columns = sorted(filter(None, {self.image_column, self.label_column, self.group_column}))
-        with reading(self.path), self.path.open("rb") as stream:
-            parquet = pq.ParquetFile(stream, buffer_size=2**20, pre_buffer=False)
-            for batch in parquet.iter_batches(_ROWS_PER_READ, columns=columns, use_threads=False):
-                yield from batch.to_pylist()
+
+def read_rows(path: Path, columns: list[str]) -> Iterator[dict]:
+    with reading(path), path.open("rb") as stream:
+        parquet = pq.ParquetFile(stream, buffer_size=2**20, pre_buffer=False)
+        for batch in parquet.iter_batches(_ROWS_PER_READ, columns=columns, use_threads=False):
+            yield from batch.to_pylist()
 
 
 def _holds_bytes(kind: pa.DataType) -> bool:

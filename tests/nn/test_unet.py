@@ -3,9 +3,10 @@ import numpy as np
 import pytest
 from flax import nnx
 
+from eld_jax.nn.layers import FLOAT32
 from eld_jax.nn.unet import UNet
 from eld_jax.scorers.dual_score_matching import DualScoreModel
-from eld_jax.scorers.published import unet_from_state_dict
+from eld_jax.scorers.torch_checkpoint import unet_from_state_dict
 
 
 @pytest.mark.parametrize(("channels", "count"), [(1, 8_647_552), (3, 8_649_856)])
@@ -27,6 +28,6 @@ def test_matches_the_authors_code(shared):
         zip(["energy", "grad_y", "grad_t"], outputs(model, golden["y"], golden["t"]), strict=True)
     )
     clean = jax.jit(lambda function, x: function(x))
-    ours["clean_energy"] = clean(model.energy_function(np.float32), golden["images"] / 255)
+    ours["clean_energy"] = clean(model.energy_function(FLOAT32), golden["images"] / 255)
     for name, values in ours.items():
         assert np.linalg.norm(values - golden[name]) < 1e-3 * np.linalg.norm(golden[name]), name

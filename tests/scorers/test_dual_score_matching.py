@@ -50,6 +50,6 @@ def test_normalising_recovers_the_log_density(gaussian):
     np.testing.assert_allclose(unnormalised(x, jnp.zeros(len(x))) + constant, exact, atol=0.02)
 
 
-def test_noise_levels_are_stratified_over_the_published_range():
-    decades = np.floor(np.log10(dsm.sample_noise_levels(jax.random.key(0), 12)))
-    assert decades.tolist() == list(range(-9, 3))
+def test_noise_levels_are_log_uniform_over_the_published_range():
+    decades = np.log10(dsm.noise_variance(jnp.linspace(0, 1, 13)))
+    np.testing.assert_allclose(decades, range(-9, 4), atol=1e-5)

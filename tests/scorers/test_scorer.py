@@ -74,7 +74,7 @@ def test_precision_check_sees_the_lost_bits(scorer):
 
 def test_an_unchecked_precision_gets_a_notice(scorer_folder, caplog):
     assert load_scorer(scorer_folder, precision="bfloat16").precision == "bfloat16"
-    assert "bfloat16 failed its check" in caplog.text
+    assert "bfloat16 has passed no check" in caplog.text
 
 
 def test_another_filter_has_no_reference(scorer_folder):

@@ -1,18 +1,18 @@
-import dataclasses
 import json
+import sys
+from html.parser import HTMLParser
 
 import numpy as np
 import pytest
 
-from eld_jax import InputError, load_scorer
-from eld_jax.scorers.dual_score_matching import SmallConfig, UNetConfig
-from eld_jax.sources.base import ReadOptions
-from eld_jax.sources.images import open_images
-from eld_jax.sources.preprocess import Preprocessing
-from tests.helpers import textures, write_folder, write_parquet
-from train_scorer import data
-from train_scorer.config import make_config
+from eld_jax import load_scorer
+from tests.helpers import prepare_tfds, textures, write_folder
+from train_scorer import report
+from train_scorer.diagnosis import QUANTILES, Diagnosis, diagnose
+from train_scorer.pixel_cache import ImageSet
+from train_scorer.presets import make_config
 from train_scorer.run import train
+from train_scorer.split import Split
 
 
 def test_a_run_learns_the_density_of_white_noise(eld_train, eld, tmp_path, rng):
@@ -33,58 +33,93 @@ def test_a_run_learns_the_density_of_white_noise(eld_train, eld, tmp_path, rng):
     done = eld("compare", tmp_path / "smooth.npy", "--scorer", tmp_path / "run", "--json")
     assert json.loads(done.out)[0]["regime"] == "too-smooth"
 
+    # The best denoiser of Gaussian pixels of variance v leaves v t / (v + t).
+    loud = np.rint(128 + 24 * rng.normal(size=(64, 8, 8, 1))).astype(np.uint8)
+    loud.tofile(tmp_path / "pixels")
+    index = np.rec.fromarrays([np.arange(64)], names="group")
+    part = ImageSet(tmp_path / "pixels", (8, 8, 1), np.arange(64), index)
+    diagnosis = diagnose(scorer, Split(part, part, part))
+    t, error = (values[:8] for values in diagnosis.denoising)
+    np.testing.assert_allclose(error, 1 / (1 / t + (255 / 24) ** 2), rtol=0.2)
+    shown = [np.median(scorer(examples)) for examples in diagnosis.examples]
+    assert shown == sorted(shown)
+    assert shown[0] < shown[-1]
+
 
 def test_the_published_network_trains_in_colour_with_a_given_reference(tmp_path):
-    real = textures(7, channels=3, seed=1)
-    config = make_config(model="dsm-unet", steps=2, size=16, color=True)
-    config = dataclasses.replace(config, model=UNetConfig(width=2))
-    folder, reference = (
-        write_folder(tmp_path / "a", textures(9)),
-        write_folder(tmp_path / "b", real),
-    )
-    train(folder, tmp_path / "run", config, reference=reference)
+    real = textures(7, channels=3, seed=1)[:, :8]
+    config = make_config(model="dsm-unet", steps=2, height=8, width=16, color=True)
+    folder = write_folder(tmp_path / "a", textures(9))
+    train(folder, tmp_path / "run", config.override({"model.width": 2}), reference=real)
     scorer = load_scorer(tmp_path / "run")
     np.testing.assert_array_equal(scorer.reference, scorer(real))
     assert scorer.model.network.layers[0].scale[...].tolist() != [1, 1]
-    assert str(tmp_path) not in (tmp_path / "run/scorer.json").read_text()
+    for name in ("scorer.json", "report.html"):
+        assert str(tmp_path) not in (tmp_path / "run" / name).read_text()
 
 
-def test_a_diverged_run_saves_no_scorer(tmp_path):
-    config = make_config(steps=20, size=8, learning_rate=1e30)
-    config = dataclasses.replace(config, model=SmallConfig(widths=(2,)))
-    with pytest.raises(InputError, match="stopped being finite"):
-        train(write_folder(tmp_path / "a", textures(4)), tmp_path / "run", config)
-    assert not (tmp_path / "run/scorer.json").exists()
+def test_tfds_photographs_train_without_tensorflow(tiny, shared, eld_train, tmp_path, monkeypatch):
+    monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path))
+    prepare_tfds(tmp_path, np.load(shared / "small/cifar10-lossless.npz")["arr_0"][:100])
+    run = tmp_path / "run"
+    done = eld_train("tfds:textures/small", "-o", run, *tiny.flags, "--group", "origin/photo")
+    assert done.status == 0
+    provenance = load_scorer(run).provenance
+    assert provenance["data"] == "tfds:textures/small:1.0.0@train"
+    assert (provenance["training_images"], provenance["held_out_images"]) == (90, 10)
+    assert "tensorflow" not in sys.modules
 
 
-@pytest.mark.parametrize("group", ["photo", None])
-def test_groups_and_copies_are_held_out_together(tmp_path, group):
-    images = textures(60) if group else np.repeat(textures(20), 3, axis=0)
-    path = write_parquet(tmp_path / "x.parquet", images, photo=np.arange(60) // 3)
-    loaded = data.load_images(open_images(path, ReadOptions(group=group)), Preprocessing(16, 16))
-    photo_of = {image.tobytes(): row // 3 for row, image in enumerate(images)}
-    training, held_out = (
-        {photo_of[image.tobytes()] for image in part.pixels} for part in data.split(loaded, 0.25, 0)
-    )
-    assert (len(training), len(held_out)) == (15, 5)
+def test_bfloat16_changes_the_arithmetic_and_hardly_the_loss(tiny, tmp_path):
+    half = train(tiny.data, tmp_path, tiny.config.override({"precision": "bfloat16"}))
+    ours, exact = (sum(s.provenance["held_out_loss"].values()) for s in (half, tiny.scorer))
+    assert ours != exact
+    assert ours == pytest.approx(exact, rel=0.01)
 
 
-def test_crops_are_windows_mirrored_or_not(rng):
-    image = np.arange(36, dtype=np.uint8).reshape(6, 6)
-    windows = np.lib.stride_tricks.sliding_window_view(image, (4, 4)).reshape(-1, 4, 4)
-    crops = data.random_crops(image[None, ..., None], 300, 4, rng)
-    assert {crop.tobytes() for crop in crops} == {
-        w.tobytes() for w in [*windows, *windows[..., ::-1]]
-    }
+def test_the_report_is_one_page_and_names_stay_text(tiny, tmp_path):
+    name = "<script>alert(1)&amp;.npy"
+    (tmp_path / name).write_bytes(tiny.data.read_bytes())
+    train(tmp_path / name, tmp_path / "run", tiny.config)
+    tags, text = [], []
+    parser = HTMLParser()
+    parser.handle_starttag = lambda tag, attributes: tags.append((tag, dict(attributes)))
+    parser.handle_data = text.append
+    parser.feed((tmp_path / "run/report.html").read_text())
+    assert f"A scorer for {name}" in text
+    assert "script" not in dict(tags)
+    sources = [attributes["src"] for tag, attributes in tags if tag == "img"]
+    assert len(sources) == 1 + len(QUANTILES)
+    assert all(source.startswith("data:image/png") for source in sources)
+
+
+@pytest.mark.parametrize(
+    ("gap", "error", "is_overfitted"), [(1, 0.1, True), (1, 0.5, False), (0.05, 0.001, False)]
+)
+def test_a_gap_counts_if_it_is_both_certain_and_large(gap, error, is_overfitted):
+    diagnosis = Diagnosis(np.array([-1.0, 1.0]), np.zeros(2), gap, error, None, [])
+    assert ("is overfitted" in report.verdict(diagnosis)) == is_overfitted
 
 
 def test_refusals(eld_train, tmp_path):
     folder, run = write_folder(tmp_path / "a", textures(3)), tmp_path / "run"
-    assert eld_train(folder, "-o", folder).refused("not an empty folder")
+    assert eld_train(folder, "-o", folder).refused("neither empty nor a run")
     assert eld_train(folder / "0000.png", "-o", run).refused("two or more")
-    assert eld_train(folder, "-o", run, "--reference", tmp_path / "gone").refused("gone")
-    assert eld_train(folder, "-o", run, "--model", "vae").refused("dsm-unet")
-    assert eld_train(folder, "-o", run, "--steps", 0).refused("steps")
-    assert eld_train(folder, "-o", run, "--group", "photo").refused("photo")
-    assert eld_train(folder, "-o", run, "--model", "dsm-unet", "--size", 20).refused("of 8")
+    for flags, word in [
+        (("--reference", tmp_path / "gone"), "gone"),
+        (("--reference", folder), "none is left"),
+        (("--model", "vae"), "dsm-unet"),
+        (("--preset", "huge"), "gpu-hour"),
+        (("--steps", 0), "steps"),
+        (("--steps", 5, "--set", "steps=6"), "twice"),
+        (("--set", "steps"), "NAME=VALUE"),
+        (("--size", "big"), "WIDTHxHEIGHT"),
+        (("--group", "photo"), "photo"),
+        (("--group", "folder"), "to group by"),
+        (("--holdout", 0), "--reference"),
+        (("--hosts", 2), "--coordinator"),
+        (("--model", "dsm-unet", "--size", "16x20"), "of 8"),
+    ]:
+        assert eld_train(folder, "-o", run, *flags).refused(word)
     assert not run.exists()
+    assert len(list(folder.iterdir())) == 3

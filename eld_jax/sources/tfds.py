@@ -1,0 +1,202 @@
+"""Prepared TensorFlow Datasets, read with no TensorFlow and no network.
+
+TFDS's own loader imports whatever module `features.json` names, so that file is read here.
+"""
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from eld_jax.errors import InputError, reading
+from eld_jax.sources.base import ReadOptions, Sample, Source, StoredFile
+from eld_jax.sources.records import READERS
+
+PREFIX = "tfds:"
+_INFO, _FEATURES = "dataset_info.json", "features.json"
+_NAME = re.compile(r"(?P<name>\w+)(/(?P<config>[\w.+-]+))?(:(?P<version>[\d.*]+))?")
+
+
+@dataclass(frozen=True)
+class Request:
+    """`tfds:NAME[/CONFIG][:VERSION][@SPLIT]`, or `tfds:FOLDER[@SPLIT]`."""
+
+    dataset: str
+    split: str | None
+
+    @classmethod
+    def parse(cls, text: str) -> "Request":
+        match = re.fullmatch(r"(.*?)(?:@([\w.-]+))?", text.removeprefix(PREFIX), re.DOTALL)
+        assert match is not None
+        return cls(*match.groups())
+
+    @property
+    def name(self) -> re.Match[str] | None:
+        return _NAME.fullmatch(self.dataset)
+
+    def folders(self) -> list[Path]:
+        """The newest version of a name, or else every prepared dataset at a path."""
+        if name := self.name:
+            root = data_folder() / name["name"]
+            config = name["config"] or _default_config(root)
+            found = _prepared(root / config, name["version"] or "*")
+            if found:
+                return [max(found, key=lambda folder: [*map(int, folder.name.split("."))])]
+        path = Path(self.dataset).expanduser()
+        if not self.dataset or not path.is_dir():
+            return []
+        return [path] if _is_prepared(path) else _prepared(path, "*") + _prepared(path, "*/*")
+
+
+def data_folder() -> Path:
+    return Path(os.environ.get("TFDS_DATA_DIR") or "~/tensorflow_datasets").expanduser()
+
+
+def _is_prepared(folder: Path) -> bool:
+    return (folder / _INFO).is_file() and (folder / _FEATURES).is_file()
+
+
+def _prepared(root: Path, pattern: str) -> list[Path]:
+    """TFDS names a folder by its version once it is whole."""
+    versions = (path for path in root.glob(pattern) if re.fullmatch(r"\d+\.\d+\.\d+", path.name))
+    return sorted(filter(_is_prepared, versions))
+
+
+def _default_config(root: Path) -> str:
+    path = root / ".config/metadata.json"
+    with reading(path):
+        return json.loads(path.read_bytes())["default_config_name"] if path.exists() else ""
+
+
+def prepared_among(root: Path, names: list[str]) -> list[Path]:
+    """The prepared datasets in a folder, from the names of its files."""
+    folders = ((root / name).parent for name in names if name.endswith(_INFO))
+    return [folder for folder in folders if _is_prepared(folder)]
+
+
+def open_named(text: str, options: ReadOptions) -> Source:
+    request = Request.parse(text)
+    if folders := request.folders():
+        return open_folder(text, folders, request.split, options)
+    if not request.name:
+        raise InputError(f"{text} is neither a TFDS name nor a prepared folder")
+    raise InputError(
+        f"{text} is not prepared in {data_folder()}; set TFDS_DATA_DIR to where it is, or fetch "
+        "it with eld-train --download"
+    )
+
+
+def open_folder(name: str, folders: list[Path], split: str | None, options: ReadOptions) -> Source:
+    """The split is `train` by default, or the only one."""
+    from tensorflow_datasets.core import dataset_info, naming, splits
+
+    if len(folders) > 1:
+        listed = ", ".join(map(str, folders[:5]))
+        raise InputError(f"{name} holds {len(folders)} TFDS datasets; name one, such as {listed}")
+    (folder,) = folders
+    with reading(folder / _FEATURES):
+        features = dict(_flatten(json.loads((folder / _FEATURES).read_bytes())))
+    image = _image_feature(name, features, options.column)
+    if options.group not in (None, *features):
+        raise InputError(f"{name} has no feature {options.group!r}; it has {', '.join(features)}")
+
+    with reading(folder / _INFO):
+        info = dataset_info.read_proto_from_builder_dir(folder)
+        file_format = info.file_format or "tfrecord"
+        if file_format not in READERS:
+            raise InputError(f"{name} is stored as {file_format}, not as {', '.join(READERS)}")
+        template = naming.ShardedFileTemplate(
+            data_dir=folder, dataset_name=info.name, filetype_suffix=file_format
+        )
+        available = splits.SplitDict.from_proto(info.splits, template)
+        split = split or (next(iter(available)) if len(available) == 1 else "train")
+        if split not in available.keys():  # noqa: SIM118
+            raise InputError(
+                f"{name} has no split {split!r}; choose from {', '.join(available)}, "
+                f"as in {PREFIX}NAME@SPLIT"
+            )
+        paths = map(Path, available[split].filepaths)
+        counts = available[split].shard_lengths
+
+    shards = []
+    for path, count in zip(paths, counts, strict=True):
+        with reading(path):
+            file = StoredFile.of(path, path.name)
+        shards.append(RecordShard(path, file, count, file_format, image, options.group))
+    if not any(counts):
+        raise InputError(f"{name} holds no images")
+    full_name = "/".join(filter(None, (info.name, info.config_name)))
+    return Source(
+        name,
+        lambda: chain.from_iterable(shards),
+        sum(counts),
+        options,
+        folder,
+        tuple(shard.file for shard in shards),
+        split,
+        f"{PREFIX}{full_name}:{info.version}@{split}",
+    )
+
+
+def _flatten(feature: dict[str, Any], key: str = "") -> Iterator[tuple[str, bool]]:
+    """Each feature's key in an example, and whether it is an encoded picture.
+
+    TFDS has written this file both as `type` and `content`, and as a protocol buffer in JSON.
+    """
+    kind = (feature.get("pythonClassName") or feature["type"]).rpartition(".")[2]
+    content = feature.get("featuresDict") or feature.get("image") or feature.get("content") or {}
+    if kind == "FeaturesDict":
+        is_proto = "featuresDict" in feature or feature.get("proto_cls")
+        for name, inner in (content["features"] if is_proto else content).items():
+            yield from _flatten(inner, f"{key}/{name}" if key else name)
+    else:
+        # A float image is a PNG of its raw bytes, which is no picture.
+        yield key, kind == "Image" and content.get("dtype") != "float32"
+
+
+def _image_feature(name: str, features: dict[str, bool], column: str | None) -> str:
+    images = [key for key, is_image in features.items() if is_image]
+    if not images:
+        raise InputError(f"{name} has no feature of integer images; it has {', '.join(features)}")
+    chosen = column or (images[0] if len(images) == 1 else "image")
+    if chosen not in images:
+        raise InputError(
+            f"{name} has the images {', '.join(images)}; name one with a column option"
+        )
+    return chosen
+
+
+@dataclass(frozen=True)
+class RecordShard:
+    path: Path
+    file: StoredFile
+    count: int
+    file_format: str
+    image: str
+    group: str | None
+
+    def __iter__(self) -> Iterator[Sample]:
+        from tensorflow_datasets.proto import tf_example_pb2
+
+        row = 0
+        with reading(self.path):
+            for record in READERS[self.file_format](self.path):
+                features = tf_example_pb2.Example.FromString(record).features.feature
+                image = next(iter(features[self.image].bytes_list.value), None)
+                label, group = (_text(features.get(key or "")) for key in ("label", self.group))
+                yield Sample(f"{self.file.name}:{row}", image, self.file, row, label, group)
+                row += 1
+        if row != self.count:
+            raise InputError(f"{self.path} is damaged: it has {row} of its {self.count} examples")
+
+
+def _text(feature: Any) -> str | None:
+    if feature is None or (kind := feature.WhichOneof("kind")) is None:
+        return None
+    values = getattr(feature, kind).value
+    texts = (v.decode(errors="backslashreplace") if isinstance(v, bytes) else v for v in values)
+    return ",".join(map(str, texts))

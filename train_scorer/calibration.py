@@ -1,0 +1,62 @@
+"""What a model is told before training, and what turns it into a scorer afterwards."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Float32, PRNGKeyArray
+
+from eld_jax.progress import track
+from eld_jax.scorers.base import DataSummary, DensityModel
+from eld_jax.scorers.precision import measure_precision_errors
+from eld_jax.scorers.scorer import Scorer
+from train_scorer import evaluation
+from train_scorer.config import TrainConfig
+from train_scorer.pixel_cache import ImageSet
+from train_scorer.split import Split
+
+_SUMMARY_IMAGES = 4096
+_NORMALISING_IMAGES = 256
+_PRECISION_IMAGES = 256
+
+
+def summarise(images: ImageSet) -> DataSummary:
+    sample = images.sample(_SUMMARY_IMAGES)
+    histogram = sum(np.bincount(image.ravel(), minlength=256) for image in sample.batches(1))
+    levels = np.arange(256) / 255
+    mean = np.average(levels, weights=histogram)
+    variance = np.average((levels - mean) ** 2, weights=histogram)
+    return DataSummary(images.image_shape, float(mean), float(variance))
+
+
+def energies(scorer: Scorer, images: ImageSet) -> Float32[np.ndarray, " n"]:
+    parts = []
+    with track("Scoring", len(images)) as advance:
+        for part in scorer.compiled.stream(images.batches(scorer.compiled.batch_size)):
+            parts.append(part.copy())  # A view would keep the device's buffer.
+            advance(len(part))
+    return np.concatenate(parts)
+
+
+def calibrate(
+    name: str,
+    model: DensityModel,
+    data: Split,
+    config: TrainConfig,
+    key: PRNGKeyArray,
+    provenance: Mapping[str, Any],
+) -> Scorer:
+    """Normalise `model` in place, score the reference, and check the half precisions."""
+    size = evaluation.batch_size(data.training)
+    batches = data.training.sample(_NORMALISING_IMAGES).full_batches(size)
+    model.normalise((jnp.asarray(batch / np.float32(255)) for batch in batches), key)
+    scorer = Scorer(name, config.model, model, config.preprocessing, provenance=provenance)
+    checked = data.held_out.sample(_PRECISION_IMAGES).read()
+    return dataclasses.replace(
+        scorer,
+        reference=energies(scorer, data.reference),
+        reference_side=int(np.median(data.reference.index["side"])),
+        precision_errors=measure_precision_errors(model, checked, size),
+    )

@@ -1,0 +1,74 @@
+"""Several hosts as one run, and the signals that stop it."""
+
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import jax
+import numpy as np
+from jax.experimental import multihost_utils
+
+from eld_jax.errors import InputError
+
+_LOOPBACK = ("localhost:", "127.", "[::1]:")
+
+
+def join(coordinator: str | None, count: int | None, index: int | None) -> None:
+    """With no arguments, JAX takes them from Slurm, Open MPI, Kubernetes or a TPU pod."""
+    given = [value is not None for value in (coordinator, count, index)]
+    if any(given) and not all(given):
+        raise InputError("--coordinator, --hosts and --host-index go together")
+    try:
+        jax.distributed.initialize(
+            coordinator,
+            count,
+            index,
+            cluster_detection_method="deactivate" if coordinator else None,
+            # JAX would listen on every interface, even for a run on one machine.
+            coordinator_bind_address=coordinator
+            if str(coordinator).startswith(_LOOPBACK)
+            else None,
+        )
+    except (ValueError, RuntimeError) as error:
+        raise InputError(f"the hosts could not join: {error}") from error
+
+
+def is_first() -> bool:
+    return jax.process_index() == 0
+
+
+def any_host(*flags: bool) -> list[bool]:
+    """For each flag, whether some host has it set. Waits for all of them."""
+    if jax.process_count() == 1:
+        return list(flags)
+    return multihost_utils.process_allgather(np.array(flags)).any(axis=0).tolist()
+
+
+def wait_for_all(name: str) -> None:
+    if jax.process_count() > 1:
+        multihost_utils.sync_global_devices(name)
+
+
+@contextmanager
+def stop_requests() -> Iterator[threading.Event]:
+    """The first SIGTERM or Ctrl-C only sets the event. A second one acts as usual."""
+    requested = threading.Event()
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    numbers = (signal.SIGTERM, signal.SIGINT) if in_main_thread else ()
+    usual = {number: signal.getsignal(number) or signal.SIG_DFL for number in numbers}
+
+    def restore() -> None:
+        for number, handler in usual.items():
+            signal.signal(number, handler)
+
+    def request(*_: object) -> None:
+        requested.set()
+        restore()
+
+    for number in usual:
+        signal.signal(number, request)
+    try:
+        yield requested
+    finally:
+        restore()
