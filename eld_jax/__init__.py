@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from eld_jax.errors import InputError as InputError
+    from eld_jax.scorers.exporting import export_scorer as export_scorer
     from eld_jax.scorers.loading import load_scorer as load_scorer
     from eld_jax.scorers.scorer import Scorer as Scorer
     from eld_jax.scoring.comparison import Comparison as Comparison
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 
 _EXPORTS = {
     "errors": ["InputError"],
+    "scorers.exporting": ["export_scorer"],
     "scorers.loading": ["load_scorer"],
     "scorers.scorer": ["Scorer"],
     "scoring.comparison": ["Comparison", "compare"],

@@ -8,13 +8,21 @@ class InputError(ValueError):
     """Bad input. The message is one line that names the cause and, where there is one, the fix."""
 
 
+class Unreadable(InputError):
+    """A file is damaged, or not what its name says."""
+
+    def __init__(self, name: object, reason: str):
+        super().__init__(f"{name} cannot be read: {reason}")
+        self.cause = f"cannot be read: {reason}"
+
+
 @contextmanager
 def reading(name: object) -> Iterator[None]:
-    """Turn whatever a library raises on a damaged file into an `InputError` that names it."""
+    """Turn whatever a library raises on a damaged file into an error that names it."""
     try:
         yield
     except (InputError, MemoryError):
         raise
     except Exception as error:
         cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
-        raise InputError(f"{name} cannot be read: {cause}") from error
+        raise Unreadable(name, cause) from error

@@ -24,8 +24,16 @@ def write_atomically(path: Path, data: bytes | memoryview) -> None:
             stream.flush()
             os.fsync(stream.fileno())
         partial.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from error
     finally:
         partial.unlink(missing_ok=True)
+
+
+def remove_partial_files(folder: Path) -> None:
+    """Those of a run that was killed while it wrote."""
+    for path in folder.glob(f".*{_PARTIAL_SUFFIX}"):
+        path.unlink()
 
 
 def is_vacant(folder: Path) -> bool:

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-Precision = Literal["auto", "float32", "float16", "bfloat16"]
+Precision = Literal["auto", "half", "float32", "float16", "bfloat16"]
 TrainingPrecision = Literal["auto", "float32", "tensorfloat32", "bfloat16"]
 Resize = Literal["box", "bicubic"]
 ScoreKind = Literal["energy", "logp"]

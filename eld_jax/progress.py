@@ -1,7 +1,10 @@
-"""Progress bars, on standard error, where that is a terminal or a notebook."""
+"""Progress on standard error: a bar on a terminal or in a notebook, or else a line a minute."""
 
-from collections.abc import Callable, Iterator
+import logging
+import time
+from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Protocol
 
 from rich.console import Console
 from rich.progress import (
@@ -15,7 +18,10 @@ from rich.progress import (
 )
 from rich.text import Text
 
+log = logging.getLogger(__name__)
 console = Console(stderr=True, markup=False, emoji=False, highlight=False)
+
+_SECONDS_PER_LINE = 60
 
 
 def inert(text: str) -> str:
@@ -23,21 +29,43 @@ def inert(text: str) -> str:
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
+class Advance(Protocol):
+    def __call__(self, count: int, note: str = "") -> None: ...
+
+
 class _Rate(ProgressColumn):
     def render(self, task: Task) -> Text:
-        return Text(f"{task.speed or 0:,.0f} {task.fields['unit']}/s")
+        return Text(f"{task.speed or 0:,.0f} {task.fields['unit']}/s {task.fields['note']}")
+
+
+class _Lines:
+    def __init__(self, title: str, total: int | None, unit: str):
+        self._title, self._unit = title, unit
+        self._of = "" if total is None else f" of {total:,}"
+        self._done = self._done_before = 0
+        self._since = time.monotonic()
+
+    def __call__(self, count: int, note: str = "") -> None:
+        self._done += count
+        if (seconds := time.monotonic() - self._since) >= _SECONDS_PER_LINE:
+            rate = (self._done - self._done_before) / seconds
+            line = f"{self._done:,}{self._of}, {rate:,.0f} {self._unit}/s {note}"
+            log.info("%s: %s", self._title, line.rstrip())
+            self._since, self._done_before = time.monotonic(), self._done
 
 
 @contextmanager
 def track(
     title: str, total: int | None, *, unit: str = "images", show: bool = True
-) -> Iterator[Callable[[int], None]]:
-    """Yields a function that advances the bar."""
-    if not show or not (console.is_terminal or console.is_jupyter):
-        yield lambda _: None
+) -> Iterator[Advance]:
+    if not show:
+        yield lambda count, note="": None
         return
-    columns = (BarColumn(), MofNCompleteColumn(), _Rate(), TimeRemainingColumn())
+    if not (console.is_terminal or console.is_jupyter):
+        yield _Lines(title, total, unit)
+        return
+    columns = (BarColumn(), MofNCompleteColumn(), TimeRemainingColumn(), _Rate())
     name = TextColumn("{task.description}", markup=False)
     with Progress(name, *columns, console=console, transient=True, redirect_stdout=False) as bar:
-        task = bar.add_task(inert(title), total=total, unit=unit)
-        yield lambda count: bar.advance(task, count)
+        task = bar.add_task(inert(title), total=total, unit=unit, note="")
+        yield lambda count, note="": bar.update(task, advance=count, note=note)

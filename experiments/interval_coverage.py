@@ -13,12 +13,16 @@ import eld_jax
 
 
 class Case(NamedTuple):
-    """Candidates from N(shift, scale^2), against a reference from N(0, 1)."""
+    """Candidates from N(shift, scale^2), against a reference from N(0, 1).
+
+    The candidates of one group share half of their variance.
+    """
 
     shift: float
     scale: float
     n: int
     m: int
+    per_group: int = 1
 
 
 class Outcome(NamedTuple):
@@ -36,6 +40,11 @@ CASES = [
     *(Case(0, 3, n, m) for n, m in [(50, 2500), (500, 500)]),
     *(Case(1, 1, n, m) for n, m in [(1, 2500), (5, 2500), (30, 30), (2500, 100)]),
 ]
+GROUPED_CASES = [
+    Case(shift, 1, n, 2500, per_group)
+    for shift in (0, 0.4)
+    for n, per_group in [(200, 20), (1000, 25), (4000, 4)]
+]
 
 
 def true_peld(case: Case) -> float:
@@ -43,14 +52,18 @@ def true_peld(case: Case) -> float:
     return np.abs(stats.norm.cdf(stats.norm.ppf(ranks), case.shift, case.scale) - ranks).mean()
 
 
-def simulate(case: Case, trials: int, seed: int = 0) -> Outcome:
+def simulate(case: Case, trials: int, seed: int = 0, use_groups: bool = True) -> Outcome:
     rng = np.random.default_rng(seed)
     truth = true_peld(case) if (case.shift, case.scale) != (0, 1) else 0.0
     results = []
     for trial in range(trials):
-        energies = rng.normal(case.shift, case.scale, case.n).astype(np.float32)
+        draws, groups = rng.normal(size=case.n), np.arange(case.n) // case.per_group
+        if case.per_group > 1:
+            draws = (draws + rng.normal(size=case.n)[groups]) / np.sqrt(2)
+        energies = (case.shift + case.scale * draws).astype(np.float32)
         reference = rng.normal(size=case.m).astype(np.float32)
-        summary = eld_jax.summarise(energies, reference=reference, seed=trial)
+        told = groups if use_groups and case.per_group > 1 else None
+        summary = eld_jax.summarise(energies, reference=reference, groups=told, seed=trial)
         results.append([summary.peld, *np.asarray(summary.peld_interval), summary.peld_floor])
     peld, lower, upper, floor = np.array(results).T
     covered = (lower <= truth) & (truth <= upper)
@@ -59,7 +72,23 @@ def simulate(case: Case, trials: int, seed: int = 0) -> Outcome:
     )
 
 
-def main(trials: int = 1000, seed: int = 0) -> None:
+def print_grouped(trials: int, seed: int) -> None:
+    print("| Shift | Groups | Images each | Covered | Width, SDs | Matched | Covered, ungrouped |")
+    print("|---|---|---|---|---|---|---|")
+    for case in GROUPED_CASES:
+        result, ignoring = (simulate(case, trials, seed, use) for use in (True, False))
+        print(
+            f"| {case.shift} | {case.n // case.per_group:,} | {case.per_group} "
+            f"| {result.coverage:.1%} | {result.width_in_sds:.1f} | {result.matched:.1%} "
+            f"| {ignoring.coverage:.1%} |",
+            flush=True,
+        )
+
+
+def main(trials: int = 1000, seed: int = 0, grouped: bool = False) -> None:
+    if grouped:
+        print_grouped(trials, seed)
+        return
     print("| Shift | Scale | n | Reference | True pELD | Covered | Width, SDs | Matched |")
     print("|---|---|---|---|---|---|---|---|")
     for case in CASES:

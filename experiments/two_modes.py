@@ -46,7 +46,7 @@ def true_energy(scales: Float[np.ndarray, " n"], d: int) -> Float[np.ndarray, " 
 
 
 def sample(key: Array, d: int) -> Float[Array, "n d"]:
-    return jnp.resize(jnp.array(SCALES), _BATCH)[:, None] * jax.random.normal(key, (_BATCH, d))
+    return jnp.resize(jnp.array(SCALES), (_BATCH,))[:, None] * jax.random.normal(key, (_BATCH, d))
 
 
 def learn(scales: np.ndarray, *, dual: bool, d: int, steps: int, seed: int) -> np.ndarray:

@@ -7,8 +7,6 @@ os.environ["no_proxy"] = "127.0.0.1"
 import dataclasses
 import logging
 import sys
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,7 +17,9 @@ from hypothesis import settings
 
 from eld_jax.cli.main import main as eld_main
 from eld_jax.scorers.storage import write_scorer
+from eld_jax.sources import remote
 from tests.helpers import random_scorer, textures
+from tests.server import serve
 from train_scorer.command import main as train_main
 
 jax.config.update("jax_numpy_rank_promotion", "raise")
@@ -43,30 +43,10 @@ def _private_folders(tmp_path_factory):
 
 
 @pytest.fixture
-def server():
-    """A loopback server of `files`. Each of `faults` spoils one answer: "cut", or a status."""
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            httpd.requests.append(self.path)
-            fault = httpd.faults.pop(0) if httpd.faults else None
-            content = httpd.files.get(self.path.lstrip("/"))
-            if content is None or isinstance(fault, int):
-                return self.send_error(fault or 404)
-            self.send_response(200)
-            self.send_header("Content-Length", str(len(content)))
-            self.end_headers()
-            return self.wfile.write(content[: len(content) // 2] if fault == "cut" else content)
-
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as httpd:
-        httpd.files, httpd.faults, httpd.requests = {}, [], []
-        httpd.url = f"http://127.0.0.1:{httpd.server_port}"
-        threading.Thread(target=httpd.serve_forever, args=(0.01,), daemon=True).start()
+def server(monkeypatch):
+    monkeypatch.setattr(remote, "_PAUSES_SECONDS", (0, 0))
+    with serve() as httpd:
         yield httpd
-        httpd.shutdown()
 
 
 @pytest.fixture(scope="session")

@@ -1,7 +1,12 @@
 import io
+import json
 import os
+import signal
+import socket
 import subprocess
 import sys
+import tarfile
+import time
 from pathlib import Path
 
 import jax
@@ -67,6 +72,61 @@ def write_parquet(path, images, **columns):
     structs = [{"bytes": encode(image), "path": None} for image in images]
     pq.write_table(pa.table({"image": structs, **columns}), path)
     return path
+
+
+def tar_bytes(members, mode="w"):
+    """`members` are pairs of a name and its content."""
+    stream = io.BytesIO()
+    with tarfile.open(fileobj=stream, mode=mode) as archive:
+        for name, content in members:
+            header = tarfile.TarInfo(name)
+            header.size = len(content)
+            archive.addfile(header, io.BytesIO(content))
+    return stream.getvalue()
+
+
+def webdataset(images, mode="w", prefix=""):
+    """Sample `i` has the class `i % 3`, the caption `caption i` and the prompt `p{i // 2}`."""
+    members = []
+    for i, image in enumerate(images):
+        about = json.dumps({"prompt": f"p{i // 2}"})
+        parts = {"cls": f"{i % 3}\n", "json": about, "png": encode(image), "txt": f"caption {i}"}
+        for suffix, content in parts.items():
+            data = content.encode() if isinstance(content, str) else content
+            members.append((f"{prefix}{i:04d}.{suffix}", data))
+    return tar_bytes(members, mode)
+
+
+def write_shards(folder, images, count):
+    folder.mkdir(parents=True, exist_ok=True)
+    for index, part in enumerate(np.array_split(images, count)):
+        (folder / f"{index:03d}.tar").write_bytes(webdataset(part))
+    return folder
+
+
+def joining(count):
+    """For each host, the flags that join it to the others on loopback."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        address = f"127.0.0.1:{free.getsockname()[1]}"
+    return [("--coordinator", address, "--hosts", count, "--host-index", i) for i in range(count)]
+
+
+def kill_when(process, is_moment):
+    """The process is frozen and looked at again, so that the moment cannot slip by."""
+    deadline = time.monotonic() + 300
+    try:
+        while process.poll() is None and time.monotonic() < deadline:
+            if is_moment():
+                process.send_signal(signal.SIGSTOP)
+                os.waitpid(process.pid, os.WUNTRACED)
+                if is_moment():
+                    return
+                process.send_signal(signal.SIGCONT)
+            time.sleep(0.005)
+    finally:
+        process.kill()
+        _, errors = process.communicate()
+    raise AssertionError(f"the moment never came: {errors}")
 
 
 def prepare_tfds(root, images, file_format="array_record", version="1.0.0"):

@@ -35,7 +35,7 @@ def energies(scorer: Scorer, images: ImageSet) -> Float32[np.ndarray, " n"]:
     parts = []
     with track("Scoring", len(images)) as advance:
         for part in scorer.compiled.stream(images.batches(scorer.compiled.batch_size)):
-            parts.append(part.copy())  # A view would keep the device's buffer.
+            parts.append(part)
             advance(len(part))
     return np.concatenate(parts)
 

@@ -6,8 +6,8 @@ from typing import Annotated, Any
 
 import typer
 
-from eld_jax.cli.options import Column, ValueRangeOption
-from eld_jax.cli.runner import make_app, run
+from eld_jax.cli import options as opt
+from eld_jax.cli.runner import join_hosts, make_app, run
 from eld_jax.errors import InputError
 from eld_jax.options import TrainingPrecision
 from eld_jax.progress import inert
@@ -18,9 +18,7 @@ app = make_app()
 
 @app.command(no_args_is_help=True)
 def train(
-    data: Annotated[
-        str, typer.Argument(help="Real images: a folder, .npy, .npz, .parquet or tfds:NAME.")
-    ],
+    data: Annotated[str, typer.Argument(help="Real images: any source that eld score reads.")],
     output: Annotated[str, typer.Option("--output", "-o", help="The run's folder.")],
     model: Annotated[
         str | None, typer.Option(help="dsm-small, or dsm-unet for the published network.")
@@ -50,8 +48,8 @@ def train(
     reference: Annotated[
         str | None, typer.Option(help="Real images for the reference, in place of the held-out.")
     ] = None,
-    column: Column = None,
-    value_range: ValueRangeOption = None,
+    column: opt.Column = None,
+    value_range: opt.ValueRangeOption = None,
     download: Annotated[
         bool, typer.Option("--download", help="Fetch and prepare a tfds:NAME that is missing.")
     ] = False,
@@ -60,18 +58,10 @@ def train(
         typer.Option(min=1, help="Crops per device in one pass. [default: all that fit]"),
     ] = None,
     checkpoint_seconds: Annotated[float, typer.Option(min=0, help="Time between saves.")] = 60,
-    distributed: Annotated[
-        bool, typer.Option("--distributed", help="Join the hosts of a Slurm job or a TPU pod.")
-    ] = False,
-    coordinator: Annotated[
-        str | None, typer.Option(metavar="HOST:PORT", help="Join by hand: host 0's address.")
-    ] = None,
-    host_count: Annotated[
-        int | None, typer.Option("--hosts", min=1, help="Join by hand: how many hosts.")
-    ] = None,
-    host_index: Annotated[
-        int | None, typer.Option(min=0, help="Join by hand: this host, from 0.")
-    ] = None,
+    distributed: opt.Distributed = False,
+    coordinator: opt.Coordinator = None,
+    host_count: opt.HostCount = None,
+    host_index: opt.HostIndex = None,
 ) -> None:
     """Train a density model on real images. The output then works as --scorer.
 
@@ -79,8 +69,9 @@ def train(
     """
     keep_freed_memory()
 
+    from eld_jax import hosts
     from eld_jax.sources import tfds_download
-    from train_scorer import hosts, run
+    from train_scorer import run
     from train_scorer.presets import make_config
 
     flags = {
@@ -98,10 +89,9 @@ def train(
     if download:
         for name in filter(None, (data, reference)):
             tfds_download.prepare_if_missing(name)
-    if distributed or (coordinator, host_count, host_index) != (None, None, None):
-        hosts.join(coordinator, host_count, host_index)
-        if not hosts.is_first():
-            logging.getLogger("train_scorer").setLevel(logging.ERROR)
+    join_hosts(distributed, coordinator, host_count, host_index)
+    if not hosts.is_first():
+        logging.getLogger("train_scorer").setLevel(logging.ERROR)
     run.train(
         data,
         output,

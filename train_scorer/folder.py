@@ -11,14 +11,14 @@ from typing import Any
 import filelock
 import xxhash
 
+from eld_jax import hosts
 from eld_jax.errors import InputError, reading
 from eld_jax.files import hold, is_vacant, read_versioned, write_atomically
 from eld_jax.scorers import storage
 from eld_jax.sources.base import Source
-from train_scorer import hosts
 from train_scorer.checkpoints import has_checkpoint
 from train_scorer.config import TrainConfig
-from train_scorer.pixel_cache import Contents, write_cache
+from train_scorer.pixel_cache import Contents, group_of, write_cache
 
 FORMAT_VERSION = 1
 
@@ -62,7 +62,7 @@ class RunFolder:
         # Whichever host comes first does the work, and every host meets any refusal itself.
         with filelock.FileLock(self.path / ".preparing.lock"):
             stored = self._read()
-            settings = config.settings() | {"group": sources["data"].options.group}
+            settings = config.settings() | {"group": group_of(sources["data"])}
             if self.has_progress:
                 self._refuse(_changed_settings(stored["settings"], settings))
             elif stored["settings"] != settings:
@@ -132,10 +132,12 @@ class RunFolder:
 
 def _listing(source: Source) -> str | None:
     """A hash of the files' names, sizes and times. Images in memory have none."""
-    digest = xxhash.xxh3_128(repr((source.location, source.options)).encode())
-    for file in source.files:
+    if source.stored is None:
+        return None
+    digest = xxhash.xxh3_128(repr((source.stored.paths, source.options)).encode())
+    for file in source.stored.files():
         digest.update(repr(tuple(file)).encode())
-    return digest.hexdigest() if source.files else None
+    return digest.hexdigest()
 
 
 def _changed_settings(before: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:

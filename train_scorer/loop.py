@@ -12,9 +12,10 @@ from typing import NamedTuple
 
 import jax
 
+from eld_jax import hosts
 from eld_jax.errors import InputError
 from eld_jax.progress import track
-from train_scorer import history, hosts
+from train_scorer import history
 from train_scorer.batches import stream_batches
 from train_scorer.checkpoints import Checkpoints, open_checkpoints
 from train_scorer.config import TrainConfig
@@ -29,10 +30,6 @@ _LOGS, _MIN_LOG_STEPS, _MAX_LOG_STEPS = 200, 10, 500
 _LOGS_PER_EVALUATION = 10
 _EVALUATION_IMAGES = 256
 _STEPS_BETWEEN_HOSTS_AGREEING = 10
-
-
-class Interrupted(InputError):
-    """A signal stopped the run, after a checkpoint."""
 
 
 class _Step(NamedTuple):
@@ -102,7 +99,7 @@ class Loop:
                         checkpoints.save(step.before, past.curves)
                         saved_at = time.monotonic()
                     if must_stop:
-                        raise Interrupted(
+                        raise InputError(
                             f"stopped after step {step.number - 1}; the same command resumes"
                         )
 

@@ -16,7 +16,8 @@ from eld_jax.files import write_atomically
 from eld_jax.progress import track
 from eld_jax.sources.base import Source
 from eld_jax.sources.preprocess import Preprocessing
-from eld_jax.sources.threads import Skipped, decode_source, report_skipped
+from eld_jax.sources.skipped import Skipped, report_skipped
+from eld_jax.sources.workers import decode_source
 
 Pixels = UInt8[np.ndarray, "n h w c"]
 
@@ -39,6 +40,11 @@ class Contents:
         return sizes == [self.images * preprocessing.dimensions, self.images * _INDEX.itemsize]
 
 
+def group_of(source: Source) -> str | None:
+    """The column that groups its images."""
+    return next(iter(source.options.columns), None)
+
+
 def write_cache(source: Source, preprocessing: Preprocessing, folder: Path) -> Contents:
     """An image without a group shares one with its exact copies alone."""
     folder.mkdir(exist_ok=True)
@@ -46,7 +52,7 @@ def write_cache(source: Source, preprocessing: Preprocessing, folder: Path) -> C
     partial.unlink(missing_ok=True)
     _check_room(source, preprocessing, folder)
     index, skipped = bytearray(), []
-    has_groups = False
+    column, has_groups = group_of(source), False
     with partial.open("wb") as stream, track(f"Reading {source.name}", source.count) as advance:
         for result in decode_source(source, preprocessing):
             advance(1)
@@ -55,20 +61,19 @@ def write_cache(source: Source, preprocessing: Preprocessing, folder: Path) -> C
                 continue
             sample, decoded = result
             stream.write(decoded.pixels.tobytes())
-            has_groups |= sample.group is not None
-            group = decoded.hash
-            if sample.group is not None:
-                group = xxhash.xxh3_64_digest(sample.group.encode())
+            value = column and sample.column(column)
+            has_groups |= bool(value)
+            group = xxhash.xxh3_64_digest(value.encode()) if value else decoded.hash
             side = min(decoded.width, decoded.height)
             index += decoded.hash[:8] + group[:8] + side.to_bytes(4, "little")
         stream.flush()
         os.fsync(stream.fileno())
     count = len(index) // _INDEX.itemsize
-    failure = report_skipped(source.name, skipped, count + len(skipped))
+    failure = report_skipped(source.name, skipped, count, len(source.shards))
     if failure or count == 0:
         raise InputError(failure or f"{source.name} holds no images")
-    if source.options.group and not has_groups:
-        raise InputError(f"no image of {source.name} has a {source.options.group!r} to group by")
+    if column and not has_groups:
+        raise InputError(f"no image of {source.name} has a {column!r} to group by")
 
     contents = Contents(count, xxhash.xxh3_128_hexdigest(index))
     pixel_file, index_file = contents.files(folder)

@@ -8,20 +8,22 @@ from typing import Any
 import jax
 from flax import nnx
 
+from eld_jax import hosts
 from eld_jax.errors import InputError
 from eld_jax.files import write_atomically
 from eld_jax.options import ValueRange
 from eld_jax.scorers.scorer import Scorer
 from eld_jax.scorers.storage import read_scorer, write_scorer
 from eld_jax.sources.base import ReadOptions, Source
-from eld_jax.sources.images import as_path, open_images
-from train_scorer import calibration, hosts, report
+from eld_jax.sources.images import open_images
+from eld_jax.sources.locate import as_path
+from train_scorer import calibration, report
 from train_scorer.config import TrainConfig
 from train_scorer.diagnosis import diagnose
 from train_scorer.evaluation import mean_loss
 from train_scorer.folder import RunFolder
 from train_scorer.loop import Loop
-from train_scorer.pixel_cache import Contents, ImageSet
+from train_scorer.pixel_cache import Contents, ImageSet, group_of
 from train_scorer.split import split
 from train_scorer.step import Trainer
 
@@ -57,7 +59,9 @@ def train(
     """
     if config.holdout == 0 and reference is None:
         raise InputError("with nothing held out, a scorer needs real images from --reference")
-    sources = {"data": open_images(images, ReadOptions(column, value_range, group))}
+    sources = {
+        "data": open_images(images, ReadOptions(column, value_range, (group,) if group else ()))
+    }
     if reference is not None:
         sources["reference"] = open_images(reference, ReadOptions(value_range=value_range))
 
@@ -101,7 +105,7 @@ def _train(
         "training_precision": trainer.precision,
         "data": sources["data"].title,
         "data_digest": contents["data"].digest,
-        "group": sources["data"].options.group,
+        "group": group_of(sources["data"]),
         "training_images": len(data.training),
         "held_out_images": len(data.held_out),
         "held_out_loss": mean_loss(model, data.held_out, loss_images),

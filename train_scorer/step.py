@@ -15,8 +15,10 @@ from jax.sharding import PartitionSpec as P
 from jaxtyping import Array, Float, Int32, PRNGKeyArray, UInt8, UInt32
 
 from eld_jax.errors import InputError
-from eld_jax.nn.layers import Arithmetic
+from eld_jax.nn.cpu_convolutions import for_training
+from eld_jax.nn.layers import Arithmetic, direct
 from eld_jax.scorers.base import DensityModel, Draws
+from eld_jax.scorers.compiled import rounding_options
 from train_scorer.batches import Batch
 from train_scorer.config import TrainConfig
 from train_scorer.optimiser import make_optimiser
@@ -59,6 +61,8 @@ class Trainer:
 
     def __init__(self, model: DensityModel, config: TrainConfig, micro_batch: int | None = None):
         self.precision = training_precision(config, jax.default_backend())
+        on_cpu = jax.default_backend() == "cpu"
+        self.arithmetic = Arithmetic.named(self.precision, for_training if on_cpu else direct)
         self._config = config
         self._micro_batch = micro_batch
         self._graph, parameters, *self._constants = nnx.split(model, nnx.Param, ...)
@@ -150,7 +154,6 @@ class Trainer:
         return compiled, per_device
 
     def _compile(self, state: State, batch: Batch, per_device: int) -> jax.stages.Compiled:
-        arithmetic = Arithmetic.named(self.precision)
         size, strata = batch.size, batch.size if self._config.stratify else 1
 
         def gradient(
@@ -163,15 +166,17 @@ class Trainer:
             draws = draw(jax.random.fold_in(jax.random.wrap_key_data(key), step), places, strata)
 
             def loss(weights: Weights) -> tuple[Array, Terms]:
-                each = self._model(weights).loss(crops.astype(jnp.float32) / 255, draws, arithmetic)
+                each = self._model(weights).loss(
+                    crops.astype(jnp.float32) / 255, draws, self.arithmetic
+                )
                 terms = {name: term.sum(where=places < size) / size for name, term in each.items()}
                 return sum(terms.values(), jnp.zeros(())), terms
 
             return jax.grad(loss, has_aux=True)(weights)
 
-        # By default XLA may skip roundings on a CPU that an accelerator would make.
-        options = {"xla_allow_excess_precision": jax.default_backend() != "cpu"}
-        jitted = jax.jit(gradient, out_shardings=self._everywhere, compiler_options=options)
+        jitted = jax.jit(
+            gradient, out_shardings=self._everywhere, compiler_options=rounding_options()
+        )
         count = per_device * jax.device_count()
         crops = jax.ShapeDtypeStruct((count, *batch.crops.shape[1:]), "u1", sharding=self._by_batch)
         places = jax.ShapeDtypeStruct((count,), jnp.int32, sharding=self._by_batch)

@@ -2,11 +2,12 @@
 
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from eld_jax.cli import options as opt
+from eld_jax.cli.runner import join_hosts
 from eld_jax.errors import InputError
 from eld_jax.options import ScoreKind
 
@@ -33,36 +34,42 @@ def demo(
 
 
 def score(
-    source: Annotated[
-        str, typer.Argument(help="A folder, an image, .npy, .npz, .parquet or tfds:NAME.")
+    sources: Annotated[
+        list[str],
+        typer.Argument(help="A folder, file, pattern, URL or tfds:NAME. Several make one source."),
     ],
-    output: Annotated[Path, typer.Option("--output", "-o", help="The score table: a folder.")],
+    output: Annotated[str, typer.Option("--output", "-o", help="The score table: a folder.")],
     scorer: opt.ScorerOption = None,
+    limit: opt.Limit = None,
+    seed: opt.Seed = 0,
     column: opt.Column = None,
     value_range: opt.ValueRangeOption = None,
     resize: opt.ResizeOption = None,
     precision: opt.PrecisionOption = "auto",
     batch_size: opt.BatchSize = None,
+    distributed: opt.Distributed = False,
+    coordinator: opt.Coordinator = None,
+    host_count: opt.HostCount = None,
+    host_index: opt.HostIndex = None,
 ) -> None:
     """Write one energy per image. A rerun scores only what is missing or changed."""
-    from eld_jax.sources.base import ReadOptions
-    from eld_jax.sources.images import open_images
-
-    images = open_images(source, ReadOptions(column, value_range))
+    join_hosts(distributed, coordinator, host_count, host_index)
 
     from eld_jax.progress import inert
     from eld_jax.scorers.loading import load_scorer
     from eld_jax.scoring.table import SKIPPED
-    from eld_jax.scoring.update import update_table
+    from eld_jax.scoring.update import score_to_table
 
-    loaded = load_scorer(scorer, precision=precision, resize=resize, batch_size=batch_size)
-    update = update_table(images, output, loaded)
-    listing = f" (listed in {output / SKIPPED})" if update.skipped else ""
+    load = partial(load_scorer, scorer, precision=precision, resize=resize, batch_size=batch_size)
+    update = score_to_table(
+        sources, output, load, limit=limit, seed=seed, value_range=value_range, column=column
+    )
     summary = (
         f"{output}: {update.scored + update.kept:,} rows; {update.scored:,} scored, "
         f"{update.kept:,} kept, {update.dropped:,} dropped, {len(update.skipped):,} skipped"
     )
-    print(inert(summary + listing))
+    listing = f" (listed in {Path(output, SKIPPED)})" if update.skipped else ""
+    print(inert(summary + listing + (f"; limited by {update.limit}" if update.limit else "")))
     if update.failure:
         raise InputError(f"{update.failure}; the rest are in the table")
 
@@ -76,6 +83,13 @@ def compare(
     ] = None,
     scorer: opt.ScorerOption = None,
     as_json: opt.Json = False,
+    by: Annotated[
+        str | None, typer.Option(help="A row for each label, folder, shard or value of a column.")
+    ] = None,
+    group: Annotated[
+        str | None, typer.Option(help="A column whose equal values are resampled together.")
+    ] = None,
+    limit: opt.Limit = None,
     score_kind: Annotated[
         ScoreKind | None,
         typer.Option(help="What plain scores are, where their column's name does not say."),
@@ -101,6 +115,9 @@ def compare(
         candidates,
         reference=reference,
         scorer=load,
+        by=by,
+        group=group,
+        limit=limit,
         score_kind=score_kind,
         candidate_column=candidate_column,
         reference_column=reference_column,
@@ -108,6 +125,24 @@ def compare(
         seed=seed,
     )
     _show(rows, as_json)
+
+
+def export(
+    output: Annotated[str, typer.Option("--output", "-o", help="The file to write.")],
+    scorer: opt.ScorerOption = None,
+    precision: Annotated[
+        Literal["float32", "float16", "bfloat16"], typer.Option(help="The network's arithmetic.")
+    ] = "float32",
+) -> None:
+    """Write a scorer as a jax.export function, for any batch size, on CPU, CUDA and TPU."""
+    from eld_jax.progress import inert
+    from eld_jax.scorers.exporting import export_scorer
+    from eld_jax.scorers.loading import load_scorer
+
+    loaded = load_scorer(scorer, precision=precision)
+    export_scorer(loaded, output)
+    shape = ", ".join(map(str, loaded.image_shape))
+    print(inert(f"{output}: float32[batch, {shape}] in [0, 1] to float32[batch] in nats"))
 
 
 def scorers() -> None:

@@ -4,7 +4,7 @@ from eld_jax.cli import commands
 from eld_jax.cli.runner import make_app, run
 
 app = make_app("Judge an image set by how well it covers the energies of real images.")
-for command in (commands.demo, commands.score, commands.compare, commands.scorers):
+for command in (commands.demo, commands.score, commands.compare, commands.export, commands.scorers):
     app.command()(command)
 
 

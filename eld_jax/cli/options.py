@@ -12,17 +12,29 @@ ScorerOption = Annotated[
 ]
 PrecisionOption = Annotated[
     Precision,
-    typer.Option(help="auto: float32 on a CPU; elsewhere the fastest that passed its check."),
+    typer.Option(help="auto: the fastest known to be right. half: checked on your images."),
 ]
 ResizeOption = Annotated[
     Resize | None,
     typer.Option(help="bicubic is the official release's filter, and needs its own --reference."),
 ]
 BatchSize = Annotated[int | None, typer.Option(min=1, help="Images per step, over all devices.")]
-Column = Annotated[str | None, typer.Option(help="The Parquet column or .npz key of the images.")]
+Column = Annotated[str | None, typer.Option(help="The column, key or suffix of the images.")]
 ValueRangeOption = Annotated[
     ValueRange | None,
     typer.Option(metavar="BLACK WHITE", help="The range of arrays' values, such as -1 1."),
 ]
 Seed = Annotated[int, typer.Option(min=0, max=2**31 - 1, help="Seeds every random draw.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Limit = Annotated[int | None, typer.Option(min=1, help="Use a seeded uniform sample of this many.")]
+
+Distributed = Annotated[
+    bool, typer.Option("--distributed", help="Join the hosts of a Slurm job or a TPU pod.")
+]
+Coordinator = Annotated[
+    str | None, typer.Option(metavar="HOST:PORT", help="Join by hand: host 0's address.")
+]
+HostCount = Annotated[
+    int | None, typer.Option("--hosts", min=1, help="Join by hand: how many hosts.")
+]
+HostIndex = Annotated[int | None, typer.Option(min=0, help="Join by hand: this host, from 0.")]

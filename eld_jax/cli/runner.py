@@ -30,6 +30,14 @@ def make_app(description: str | None = None) -> typer.Typer:
     )
 
 
+def join_hosts(detect: bool, coordinator: str | None, count: int | None, index: int | None) -> None:
+    """Only when asked, as looking for a cluster may query the network."""
+    if detect or (coordinator, count, index) != (None, None, None):
+        from eld_jax import hosts
+
+        hosts.join(coordinator, count, index)
+
+
 def run(app: typer.Typer, name: str) -> None:
     for package in ("eld_jax", "train_scorer"):
         logger = logging.getLogger(package)

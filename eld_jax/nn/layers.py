@@ -4,7 +4,7 @@ They compute in the dtype of their input, and are always told how exactly: JAX's
 float32 would be TF32 or bfloat16, depending on the device.
 """
 
-import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -16,44 +16,52 @@ from jaxtyping import Array, Float
 EXACT = jax.lax.Precision.HIGHEST
 
 Features = Float[Array, "n h w c"]
+Kernel = Float[Array, "rows columns i o"]
+Convolution = Callable[[Features, Kernel, jax.lax.Precision], Float[Array, "n h w o"]]
+
+
+def direct(x: Features, kernel: Kernel, precision: jax.lax.Precision) -> Float[Array, "n h w o"]:
+    """XLA's own convolution, with zero padding."""
+    return jax.lax.conv_general_dilated(
+        x, kernel, (1, 1), "SAME", dimension_numbers=("NHWC", "HWIO", "NHWC"), precision=precision
+    )
 
 
 class Arithmetic(NamedTuple):
-    """The dtype of a network's hidden layers, and how exactly it multiplies float32."""
+    """The dtype of a network's hidden layers, how exactly it multiplies, and how it convolves."""
 
     dtype: DTypeLike = jnp.float32
     products: jax.lax.Precision = EXACT
+    convolution: Convolution = direct
 
     @classmethod
-    def named(cls, name: str) -> "Arithmetic":
+    def named(cls, name: str, convolution: Convolution = direct) -> "Arithmetic":
         """`tensorfloat32` is TF32 on a GPU, three bfloat16 passes on a TPU and exact on a CPU."""
         if name == "tensorfloat32":
-            return cls(products=jax.lax.Precision.HIGH)
-        return cls(jnp.dtype(name))
+            return cls(jnp.float32, jax.lax.Precision.HIGH, convolution)
+        return cls(jnp.dtype(name), EXACT, convolution)
 
 
 FLOAT32 = Arithmetic()
 
 
 def project(
-    x: Float[Array, "*lead i"], matrix: Float[Array, "i o"], precision: jax.lax.Precision
+    x: Float[Array, "*lead i"], matrix: Float[Array, "i o"], arithmetic: Arithmetic
 ) -> Float[Array, "*lead o"]:
     """A 1x1 convolution."""
-    rows = jnp.dot(x.reshape(-1, x.shape[-1]), matrix.astype(x.dtype), precision=precision)
+    rows = x.reshape(-1, x.shape[-1])
+    rows = jnp.dot(rows, matrix.astype(x.dtype), precision=arithmetic.products)
     return rows.reshape(*x.shape[:-1], -1)
 
 
 def convolve(
-    x: Float[Array, "n h w i"], matrix: Float[Array, "k o"], precision: jax.lax.Precision
+    x: Float[Array, "n h w i"], matrix: Float[Array, "k o"], arithmetic: Arithmetic
 ) -> Float[Array, "n h w o"]:
-    """A square convolution with zero padding, whose size follows from the matrix."""
-    size = math.isqrt(matrix.shape[0] // x.shape[-1])
-    if size == 1:
-        return project(x, matrix, precision)
-    kernel = matrix.reshape(size, size, x.shape[-1], -1).astype(x.dtype)
-    return jax.lax.conv_general_dilated(
-        x, kernel, (1, 1), "SAME", dimension_numbers=("NHWC", "HWIO", "NHWC"), precision=precision
-    )
+    """A 1x1 or 3x3 convolution with zero padding, as the matrix's size says."""
+    if matrix.shape[0] == x.shape[-1]:
+        return project(x, matrix, arithmetic)
+    kernel = matrix.reshape(3, 3, x.shape[-1], -1).astype(x.dtype)
+    return arithmetic.convolution(x, kernel, arithmetic.products)
 
 
 def space_to_depth(x: Float[Array, "n 2*h 2*w c"]) -> Float[Array, "n h w 4*c"]:

@@ -55,10 +55,11 @@ class _Layer(nnx.Module):
         self.gain = zero_linear(_EMBEDDING, outputs, rngs)
 
     def __call__(
-        self, x: Features, gain: Float[Array, "n _"], precision: jax.lax.Precision
+        self, x: Features, gain: Float[Array, "n _"], arithmetic: Arithmetic
     ) -> Float[Array, "n h w _"]:
-        scaled = convolve(x, self.kernel[...], precision) * per_channel(gain)
-        return jax.nn.silu(scaled + per_channel(self.bias[...])).astype(x.dtype)
+        scaled = convolve(x, self.kernel[...], arithmetic) * per_channel(gain)
+        half = (scaled + per_channel(self.bias[...])) / 2
+        return (half + half * jnp.tanh(half)).astype(x.dtype)  # SiLU, with no exponential.
 
 
 class SmallNetwork(nnx.Module):
@@ -119,7 +120,7 @@ class SmallNetwork(nnx.Module):
 
         features = jnp.concatenate([shape, (log_scale[..., None] + 6) / 4, level[..., None]], -1)
         hidden = self._trunk(features.reshape(n, h, w, -1), conditioning.gains, arithmetic)
-        out = project(hidden, self.head[...], arithmetic.products).astype(jnp.float32)
+        out = project(hidden, self.head[...], arithmetic).astype(jnp.float32)
         out = out.reshape(n, h, w, channels, -1)
 
         local = (
@@ -138,7 +139,7 @@ class SmallNetwork(nnx.Module):
 
         def next_layer(x: Array) -> Array:
             layer, gain = next(remaining)
-            return layer(x, gain, arithmetic.products)
+            return layer(x, gain, arithmetic)
 
         x = next_layer(next_layer(x.astype(arithmetic.dtype)))
         skips = []

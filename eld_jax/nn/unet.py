@@ -63,19 +63,21 @@ class Layer(nnx.Module):
         self.gain = _linear(_EMBEDDING, outputs, rngs)
 
     def __call__(
-        self, x: Features, gain: Float[Array, "n _"], precision: jax.lax.Precision
+        self, x: Features, gain: Float[Array, "n _"], arithmetic: Arithmetic
     ) -> Float[Array, "n _ _ _"]:
         if self.kind == "down":
-            out = project(space_to_depth(x), self.kernel[...], precision)
+            out = project(space_to_depth(x), self.kernel[...], arithmetic)
         elif self.kind == "up":
-            out = depth_to_space(project(x, self.kernel[...], precision))
+            out = depth_to_space(project(x, self.kernel[...], arithmetic))
         else:
-            out = convolve(x, self.kernel[...], precision)
+            out = convolve(x, self.kernel[...], arithmetic)
         out = out.astype(jnp.float32)
         out -= out.mean(axis=(1, 2), keepdims=True)
         variance = jnp.mean(out**2, axis=(1, 2), keepdims=True)
         balance = jnp.sqrt(variance.mean(axis=-1, keepdims=True) / (variance + _EPSILON) + _EPSILON)
-        return jax.nn.gelu(out * (balance * per_channel(gain)), approximate=False).astype(x.dtype)
+        out *= balance * per_channel(gain)
+        # GELU. `jax.nn.gelu` goes through erfc, which takes twice as long.
+        return (out * (0.5 + 0.5 * jax.lax.erf(out * 0.5**0.5))).astype(arithmetic.dtype)
 
 
 def _block(
@@ -119,16 +121,16 @@ class UNet(nnx.Module):
     def __call__(
         self, y: Features, conditioning: Gains, arithmetic: Arithmetic = FLOAT32
     ) -> Float[Array, " n"]:
-        """Convolutions run in `arithmetic`; the norms' statistics and the sum are float32."""
+        """The first convolution, the norms and the sum are float32 in any `arithmetic`."""
         remaining: Iterator[tuple[Layer, Array]] = zip(self.layers, conditioning, strict=True)
 
         def next_layers(x: Array, count: int) -> Array:
             for _ in range(count):
                 layer, gain = next(remaining)
-                x = layer(x, gain, arithmetic.products)
+                x = layer(x, gain, arithmetic)
             return x
 
-        x = y.astype(arithmetic.dtype)
+        x = y  # Rounding the pixels would be noise to the first layer, and it is cheap.
         skips = []
         for _ in range(HALVINGS):
             x = next_layers(x, 3)
@@ -136,5 +138,5 @@ class UNet(nnx.Module):
         x = next_layers(x, 3)
         for count in (3, 3, 2):
             x = next_layers(jnp.concatenate([x, skips.pop()], axis=-1), count)
-        field = convolve(x, self.head[...], arithmetic.products).astype(jnp.float32)
+        field = convolve(x, self.head[...], arithmetic).astype(jnp.float32)
         return jnp.sum(y * field, axis=(1, 2, 3)) / 2

@@ -72,9 +72,9 @@ def print_comparisons(rows: Sequence[Comparison]) -> None:
     print(f"\nThe reference has {rows[0].n_reference:,} energies. {unit}".rstrip())
     print("The last five columns are its percentile bands, from smooth to noisy;")
     print(f"a matched set has about {ideal} in them.")
-    for row in rows:
-        if row.skipped:
-            print(f"{inert(row.name)}: {row.skipped:,} unreadable image(s) skipped.")
+    whole_sets = ((row.name.removesuffix(f"/{row.subset}"), row.skipped) for row in rows)
+    for name, skipped in dict.fromkeys(each for each in whole_sets if each[1]):
+        print(f"{inert(name)}: {skipped:,} unreadable image(s) or damaged shard(s) skipped.")
 
 
 def print_scorers(scorers: Iterable[Listing]) -> None:

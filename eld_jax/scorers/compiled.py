@@ -15,8 +15,13 @@ from eld_jax.scorers.base import EnergyFunction
 
 # Pixels per device. A CPU is fastest while a batch's activations stay in its cache.
 _CPU_BATCH_PIXELS = 8 * 64 * 64
-_ACCELERATOR_BATCH_PIXELS = 256 * 64 * 64
+_ACCELERATOR_BATCH_PIXELS = 512 * 64 * 64
 _BATCHES_IN_FLIGHT = 2
+
+
+def rounding_options() -> dict[str, bool]:
+    """By default XLA skips roundings on a CPU that an accelerator has to make."""
+    return {"xla_allow_excess_precision": jax.default_backend() != "cpu"}
 
 
 class CompiledEnergy:
@@ -43,13 +48,17 @@ class CompiledEnergy:
         ) -> Float[Array, " n"]:
             return jax.tree.unflatten(structure, weights)(pixels.astype(jnp.float32) / 255)
 
-        self._score_batch = jax.jit(score_batch, out_shardings=self._by_batch)
+        self._score_batch = jax.jit(
+            score_batch, out_shardings=self._by_batch, compiler_options=rounding_options()
+        )
 
     def dispatch(self, batch: UInt8[np.ndarray, "n h w c"]) -> Float[Array, " batch_size"]:
         """Start on one batch, without waiting. The result still has its padding."""
         padded = np.zeros((self.batch_size, *self._image_shape), np.uint8)
         padded[: len(batch)] = batch
-        return self._score_batch(self._weights, jax.device_put(padded, self._by_batch))
+        energies = self._score_batch(self._weights, jax.device_put(padded, self._by_batch))
+        energies.copy_to_host_async()
+        return energies
 
     def stream(
         self, batches: Iterable[UInt8[np.ndarray, "n h w c"]]
@@ -65,7 +74,7 @@ class CompiledEnergy:
 
 
 def _unpadded(padded: Float[Array, " size"], count: int) -> Float32[np.ndarray, " count"]:
-    energies = np.asarray(padded)[:count]
+    energies = np.array(padded)[:count]
     if not np.isfinite(energies).all():
         raise InputError("the scorer gave an energy that is not finite; try --precision float32")
     return energies

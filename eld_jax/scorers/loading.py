@@ -10,7 +10,7 @@ import jax
 
 from eld_jax.errors import InputError
 from eld_jax.options import Precision, Resize
-from eld_jax.scorers.precision import TOLERANCE_DB, default_precision
+from eld_jax.scorers.precision import TOLERANCE_DB, default_precision, half_precision
 from eld_jax.scorers.published import PUBLISHED
 from eld_jax.scorers.scorer import Scorer
 from eld_jax.scorers.storage import DESCRIPTION, read_scorer
@@ -35,7 +35,8 @@ def load_scorer(
         scorer: A name from `eld scorers`, a folder that `eld-train` wrote, or a PyTorch
             checkpoint of the published network. By default, the built-in scorer.
         precision: The network's arithmetic. `auto` is float32 on a CPU, and on an accelerator the
-            fastest precision that passed its check on these weights.
+            fastest precision that passed its check on these weights. `half` is checked on the
+            images that it is asked to score.
         resize: A filter other than the scorer's own. Its reference then no longer applies.
         batch_size: Images per step, over all devices. It changes speed and memory, not energies.
     """
@@ -48,7 +49,12 @@ def load_scorer(
     if resize not in (None, loaded.preprocessing.resize):
         preprocessing = dataclasses.replace(loaded.preprocessing, resize=resize)
         loaded = dataclasses.replace(loaded, preprocessing=preprocessing, reference=None)
-    return dataclasses.replace(loaded, precision=_resolve(precision, loaded), batch_size=batch_size)
+    return dataclasses.replace(
+        loaded,
+        precision=_resolve(precision, loaded),
+        checks_precision=precision == "half",
+        batch_size=batch_size,
+    )
 
 
 def _find(scorer: str | os.PathLike[str]) -> Scorer:
@@ -70,6 +76,8 @@ def _find(scorer: str | os.PathLike[str]) -> Scorer:
 def _resolve(precision: Precision, scorer: Scorer) -> str:
     if precision == "auto":
         return default_precision(scorer.precision_errors, jax.default_backend())
+    if precision == "half":
+        return half_precision(jax.default_backend())
     if precision == "float32":
         return precision
     error = scorer.precision_errors.get(precision)

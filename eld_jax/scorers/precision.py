@@ -9,6 +9,7 @@ from jaxtyping import UInt8
 
 from eld_jax.nn.layers import Arithmetic
 from eld_jax.scorers.base import DensityModel
+from eld_jax.scorers.compiled import rounding_options
 from eld_jax.units import db_per_nat
 
 HALF_PRECISIONS = ("float16", "bfloat16")
@@ -24,6 +25,11 @@ def default_precision(errors_db: Mapping[str, float], platform: str) -> str:
     return next((p for p in candidates if errors_db.get(p, np.inf) <= TOLERANCE_DB), "float32")
 
 
+def half_precision(platform: str) -> str:
+    """float16 keeps three more bits than bfloat16, at the same speed where a device has both."""
+    return "bfloat16" if platform == "tpu" else "float16"
+
+
 def measure_precision_errors(
     model: DensityModel, images: UInt8[np.ndarray, "n h w c"], batch_size: int = 8
 ) -> dict[str, float]:
@@ -35,10 +41,9 @@ def measure_precision_errors(
     flat = np.broadcast_to(np.uint8([0, 64, 128, 255]).reshape(4, 1, 1, 1), (4, *shape))
     noise = np.random.default_rng(0).integers(256, size=(4, *shape), dtype=np.uint8)
     images = np.concatenate([images, flat, noise])
-    # By default XLA may skip roundings on a CPU that an accelerator would make.
     apply = jax.jit(
         lambda function, batch: function(batch.astype(jnp.float32) / 255),
-        compiler_options={"xla_allow_excess_precision": False},
+        compiler_options=rounding_options(),
     )
 
     def energies(precision: str) -> np.ndarray:

@@ -15,11 +15,16 @@ from flax import nnx
 from jaxtyping import Array, ArrayLike, Float, Float32, UInt8
 
 from eld_jax.errors import InputError
+from eld_jax.nn.cpu_convolutions import for_scoring
 from eld_jax.nn.layers import EXACT, Arithmetic
 from eld_jax.scorers.base import DensityModel, EnergyFunction, ModelConfig
 from eld_jax.scorers.compiled import CompiledEnergy
+from eld_jax.scorers.precision import TOLERANCE_DB
 from eld_jax.scorers.registry import model_name
 from eld_jax.sources.preprocess import LUMA, Preprocessing
+from eld_jax.units import db_per_nat
+
+_CHECKED_PER_CALL = 16
 
 
 def named_weights(model: DensityModel) -> dict[str, nnx.Variable]:
@@ -36,6 +41,7 @@ class Scorer:
         reference_side: The median shorter side of the pictures that the reference was made from.
         precision_errors: Each half precision's largest error on these weights, in dB/dim.
         provenance: How the scorer was made.
+        checks_precision: Whether `precision` has to pass a check on the images that are scored.
     """
 
     name: str
@@ -47,6 +53,7 @@ class Scorer:
     precision_errors: Mapping[str, float] = field(default_factory=dict)
     provenance: Mapping[str, Any] = field(default_factory=dict, repr=False)
     precision: str = "float32"
+    checks_precision: bool = False
     batch_size: int | None = None
 
     @property
@@ -70,7 +77,10 @@ class Scorer:
 
     @cached_property
     def compiled(self) -> CompiledEnergy:
-        return CompiledEnergy(self._energy, self.image_shape, self.batch_size)
+        energy = self._energy
+        if jax.default_backend() == "cpu":
+            energy = self.model.energy_function(Arithmetic.named(self.precision, for_scoring))
+        return CompiledEnergy(energy, self.image_shape, self.batch_size)
 
     def __call__(self, images: UInt8[ArrayLike, "n h w c"]) -> Float32[np.ndarray, " n"]:
         """Score 8-bit images of shape `image_shape`. `eld_jax.score` takes any others."""
@@ -80,6 +90,30 @@ class Scorer:
                 f"a scorer takes uint8 [n, {str(self.image_shape)[1:-1]}], not {pixels.dtype} "
                 f"{list(pixels.shape)}; eld_jax.score(images, scorer) converts and resizes"
             )
+        if self.checks_precision and len(pixels):
+            self.check_precision(pixels[:: -(-len(pixels) // _CHECKED_PER_CALL)])
+        return self._score(pixels)
+
+    def check_precision(self, images: UInt8[np.ndarray, "n h w c"]) -> float:
+        """The largest difference from float32 on `images`, in dB/dim. Refuses a large one."""
+        exact = self._in_float32._score(images)
+        try:
+            error = float(np.abs(self._score(images) - exact).max())
+        except InputError:  # It overflowed.
+            error = np.inf
+        error *= db_per_nat(self.preprocessing.dimensions)
+        if error > TOLERANCE_DB:
+            raise InputError(
+                f"{self.precision} is off by up to {error:.2g} dB/dim on these images, past the "
+                f"bound of {TOLERANCE_DB}; use --precision float32"
+            )
+        return error
+
+    @cached_property
+    def _in_float32(self) -> "Scorer":
+        return dataclasses.replace(self, precision="float32", checks_precision=False)
+
+    def _score(self, pixels: UInt8[np.ndarray, "n h w c"]) -> Float32[np.ndarray, " n"]:
         size = self.compiled.batch_size
         batches = (pixels[start : start + size] for start in range(0, len(pixels), size))
         return np.concatenate([np.empty(0, np.float32), *self.compiled.stream(batches)])

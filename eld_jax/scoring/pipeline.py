@@ -1,5 +1,6 @@
-"""Decode on threads while the devices score."""
+"""Decode on the cores while the devices score."""
 
+import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from itertools import islice
@@ -11,12 +12,39 @@ from eld_jax.progress import track
 from eld_jax.scorers.scorer import Scorer
 from eld_jax.sources.base import Sample, Source
 from eld_jax.sources.decode import Decoded
-from eld_jax.sources.threads import Skipped, decode_source
+from eld_jax.sources.skipped import Skipped
+from eld_jax.sources.workers import decode_source
+
+# A host that keeps ahead of the devices has to wait for them. One that never waits is the limit.
+_WAITING_SHARE = 0.1
+_MEMORY_SECONDS = 5
 
 
 class ScoredBatch(NamedTuple):
+    """`limit` is what holds the run back of late: "decoding" or "the device"."""
+
     images: list[tuple[Sample, Decoded]]
     energies: np.ndarray
+    limit: str
+
+
+class _Clock:
+    """Of the recent time, the share that the host spent waiting for the devices."""
+
+    def __init__(self) -> None:
+        self._waiting = self._total = 0.0
+        self._last = time.perf_counter()
+
+    def tick(self, *, was_waiting: bool) -> None:
+        before, self._last = self._last, time.perf_counter()
+        seconds = self._last - before
+        kept = 0.5 ** (seconds / _MEMORY_SECONDS)
+        self._waiting = kept * self._waiting + seconds * was_waiting
+        self._total = kept * self._total + seconds
+
+    @property
+    def limit(self) -> str:
+        return "the device" if self._waiting > _WAITING_SHARE * self._total else "decoding"
 
 
 def score_batches(
@@ -25,6 +53,7 @@ def score_batches(
     """Every usable image of `source`, in order."""
     size = scorer.compiled.batch_size
     on_device: deque[list[tuple[Sample, Decoded]]] = deque()
+    clock = _Clock()
 
     with track(source.name, source.count, show=progress) as advance:
 
@@ -32,16 +61,24 @@ def score_batches(
             for result in decode_source(source, scorer.preprocessing, ahead=2 * size):
                 if isinstance(result, Skipped):
                     on_skip(result)
-                    advance(1)
+                    advance(not result.is_shard)
                 else:
                     yield result
 
         def batches() -> Iterator[np.ndarray]:
-            images = usable()
+            nonlocal clock
+            images, is_first = usable(), True
             while batch := list(islice(images, size)):
                 on_device.append(batch)
-                yield np.stack([decoded.pixels for _, decoded in batch])
+                pixels = np.array([decoded.pixels for _, decoded in batch])
+                clock.tick(was_waiting=False)
+                yield pixels
+                clock.tick(was_waiting=True)
+                if is_first:  # That wait was the compilation.
+                    clock, is_first = _Clock(), False
 
         for energies in scorer.compiled.stream(batches()):
-            advance(len(energies))
-            yield ScoredBatch(on_device.popleft(), energies)
+            clock.tick(was_waiting=True)
+            advance(len(energies), f"limited by {clock.limit}")
+            yield ScoredBatch(on_device.popleft(), energies, clock.limit)
+            clock.tick(was_waiting=False)

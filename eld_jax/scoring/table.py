@@ -2,20 +2,19 @@
 
 import dataclasses
 import json
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from eld_jax.errors import InputError, reading
+from eld_jax.errors import reading
 from eld_jax.files import read_versioned, write_atomically
-from eld_jax.scoring.scores import Origin, Scores
+from eld_jax.scoring.scores import Origin
 from eld_jax.sources.preprocess import Preprocessing
-from eld_jax.sources.threads import Skipped, report_skipped
-from eld_jax.units import NATS
+from eld_jax.sources.skipped import Skipped
 
 FORMAT_VERSION = 1
 DESCRIPTION = "_table.json"
@@ -36,16 +35,27 @@ SCHEMA = pa.schema(
         "stamp": pa.string(),
     }
 )
+_PART = re.compile(r"part-(\d{6,})-\d{4,}\.parquet")
 
 
 @dataclass(frozen=True)
 class Description:
-    """`rows` is None until a run has finished."""
+    """How a table was made.
 
-    source: str
+    Attributes:
+        source: The paths or patterns that were scored.
+        root: What the `shard` column is relative to.
+        rows: None until a run has finished.
+    """
+
+    source: list[str]
+    root: str
     read_options: dict[str, Any]
     origin: Origin
     precision: str
+    limit: int | None
+    seed: int
+    shards: int
     rows: int | None = None
 
 
@@ -54,17 +64,28 @@ def is_table(path: Path) -> bool:
 
 
 def parts(table: Path) -> list[Path]:
-    return sorted(table.glob("part-" + "[0-9]" * 6 + ".parquet"))
+    return sorted(path for path in table.iterdir() if _PART.fullmatch(path.name))
+
+
+def part_path(table: Path, number: int, host: int) -> Path:
+    return table / f"part-{number:06d}-{host:04d}.parquet"
+
+
+def next_part_number(table: Path) -> int:
+    return max((int(part.name.split("-")[1]) + 1 for part in parts(table)), default=0)
 
 
 def read_part(part: Path, columns: list[str] | None = None) -> pa.Table:
     with reading(part), part.open("rb") as stream:
-        return pq.ParquetFile(stream).read(columns)
+        return pq.ParquetFile(stream, page_checksum_verification=True).read(columns)
 
 
 def write_part(part: Path, rows: pa.Table) -> None:
     buffer = pa.BufferOutputStream()
-    pq.write_table(rows, buffer, compression="zstd")
+    repeating = ["width", "height", "format", "label", "shard", "size", "stamp"]
+    pq.write_table(
+        rows, buffer, compression="zstd", use_dictionary=repeating, write_page_checksum=True
+    )
     write_atomically(part, memoryview(buffer.getvalue()))
 
 
@@ -75,15 +96,10 @@ def count_rows(table: Path) -> int:
 def read_description(table: Path) -> Description:
     with reading(table / DESCRIPTION):
         stored = read_versioned(table / DESCRIPTION, FORMAT_VERSION)
-        origin = stored["origin"]
-        preprocessing = Preprocessing(**origin["preprocessing"])
-        return Description(
-            stored["source"],
-            stored["read_options"],
-            Origin(origin["scorer"], origin["fingerprint"], preprocessing),
-            stored["precision"],
-            stored["rows"],
-        )
+        del stored["format_version"]
+        origin = stored.pop("origin")
+        preprocessing = Preprocessing(**origin.pop("preprocessing"))
+        return Description(origin=Origin(preprocessing=preprocessing, **origin), **stored)
 
 
 def write_description(table: Path, description: Description) -> None:
@@ -91,39 +107,11 @@ def write_description(table: Path, description: Description) -> None:
     write_atomically(table / DESCRIPTION, json.dumps(stored, indent=2).encode())
 
 
-def write_skipped(table: Path, skipped: list[Skipped]) -> None:
-    listed = [image._asdict() for image in skipped]
-    write_atomically(table / SKIPPED, json.dumps(listed, indent=2).encode())
-
-
-def read_table(table: Path) -> Scores:
-    description = read_description(table)
-    # The first part of a sorted source is not a sample of it.
-    if description.rows is None:
-        raise InputError(f"{table} is unfinished; run the same eld score command to complete it")
-    try:
-        found = count_rows(table)
-    except InputError as error:
-        raise InputError(f"{error}; run eld score again to mend it") from None
-    if found != description.rows:
-        raise InputError(f"{table} has lost or gained rows; run eld score again to mend it")
+def read_skipped(table: Path) -> list[Skipped]:
     with reading(table / SKIPPED):
-        skipped = [Skipped(**image) for image in json.loads((table / SKIPPED).read_bytes())]
-    failure = report_skipped(str(table), skipped, description.rows + len(skipped))
-    if description.rows == 0:
-        raise InputError(f"{table} has no rows")
+        return [Skipped(**each) for each in json.loads((table / SKIPPED).read_bytes())]
 
-    energies = np.empty(description.rows, np.float32)
-    hashes = np.empty((description.rows, 4), np.uint32)
-    sides = np.empty(description.rows, np.int32)
-    start = 0
-    for part in parts(table):
-        rows = read_part(part, ["energy", "hash", "width", "height"])
-        span = slice(start, start := start + len(rows))
-        energies[span] = rows["energy"]
-        hashes[span] = np.frombuffer(b"".join(rows["hash"].to_pylist()), np.uint32).reshape(-1, 4)
-        sides[span] = np.minimum(rows["width"], rows["height"])
-    if not (finite := np.isfinite(energies)).all():
-        raise InputError(f"{table}, row {finite.argmin() + 1}: the energy is not finite")
-    origin = description.origin
-    return Scores(str(table), energies, NATS, origin, hashes, sides, len(skipped), failure)
+
+def write_skipped(table: Path, skipped: list[Skipped]) -> None:
+    listed = [each._asdict() for each in skipped]
+    write_atomically(table / SKIPPED, json.dumps(listed, indent=2).encode())

@@ -1,92 +1,112 @@
-"""Bring a score table up to date with its source, scoring only what is missing or changed."""
+"""Bring a score table up to date with its source, scoring only what is missing or changed.
+
+Hosts agree on the work at the start, and then go their own ways. Each holds a lock while it writes.
+The system frees it when the host ends or dies, which is how the others learn of either.
+"""
 
 import dataclasses
-import logging
 import os
-import time
+from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
-import pyarrow as pa
-import pyarrow.parquet as pq
+import filelock
+import jax
+import xxhash
 
+from eld_jax import hosts
 from eld_jax.errors import InputError
-from eld_jax.files import hold, is_vacant
+from eld_jax.files import hold, is_vacant, remove_partial_files
 from eld_jax.options import ValueRange
 from eld_jax.scorers.scorer import Scorer
-from eld_jax.scoring import table
-from eld_jax.scoring.pipeline import ScoredBatch, score_batches
+from eld_jax.scoring import half_check, resume, table
+from eld_jax.scoring.pipeline import score_batches
 from eld_jax.scoring.scores import Origin, ScorerLike, as_scorer
+from eld_jax.scoring.writer import Counting, Note, PartWriter, restart_notes
 from eld_jax.sources.base import ReadOptions, Source
-from eld_jax.sources.images import as_path, open_images
-from eld_jax.sources.threads import Skipped, report_skipped
-
-log = logging.getLogger(__name__)
-
-_ROWS_PER_PART = 50_000
-_SECONDS_PER_PART = 60
+from eld_jax.sources.images import Name, open_paths
+from eld_jax.sources.locate import as_path
+from eld_jax.sources.remote import is_url
+from eld_jax.sources.sampling import sample_of
+from eld_jax.sources.skipped import Skipped, report_skipped
 
 
 class TableUpdate(NamedTuple):
-    """Row counts of one run. `failure` is a message if over 1% of the images were skipped."""
+    """Row counts of one run, over all its hosts.
+
+    Attributes:
+        failure: A message if over 1% of the images or shards were skipped.
+        limit: What held this host back at the end: "decoding" or "the device".
+    """
 
     scored: int
     kept: int
     dropped: int
     skipped: list[Skipped]
     failure: str | None
+    limit: str | None
 
 
 def score_to_table(
-    images: str | os.PathLike[str],
-    output: str | os.PathLike[str],
+    images: Name | Sequence[Name],
+    output: Name,
     scorer: ScorerLike = None,
     *,
+    limit: int | None = None,
+    seed: int = 0,
     value_range: ValueRange | None = None,
     column: str | None = None,
     progress: bool = True,
 ) -> TableUpdate:
-    """`eld score`: write or update a table with one row per image. The rest is as for `score`."""
-    source = open_images(as_path(images), ReadOptions(column, value_range))
-    return update_table(source, Path(output), as_scorer(scorer), progress=progress)
+    """`eld score`: write or update a table with one row per image.
+
+    `images` is a path, a URL, a pattern, or a list of them. The rest is as for `score`. After
+    `jax.distributed.initialize`, every host makes this call.
+    """
+    with ExitStack() as locks:
+        with hosts.together():
+            if is_url(os.fspath(output)):
+                raise InputError("a score table is written to a folder, not to a URL")
+            path = as_path(output)
+            names = [images] if isinstance(images, (str, os.PathLike)) else images
+            whole = open_paths(names, ReadOptions(column, value_range))
+            loaded = as_scorer(scorer)
+            _refuse_foreign(path)
+            source = half_check.checked(sample_of(whole, limit, seed, progress=progress), loaded)
+            description = _describe(source, loaded, limit, seed)
+        hosts.require_equal(_digest(source, description), "sources, scorers or options")
+        with hosts.together():
+            if hosts.is_first():
+                locks.enter_context(hold(path, "; for one run on several hosts, add --distributed"))
+                dropped = _prepare(path, description, source)
+        dropped = hosts.from_first(dropped if hosts.is_first() else 0)
+        return _Run(path, description, dropped).score(source, loaded, progress)
 
 
-def update_table(
-    source: Source, output: Path, scorer: Scorer, *, progress: bool = True
-) -> TableUpdate:
-    assert source.location is not None
-    assert source.count is not None
+def _describe(source: Source, scorer: Scorer, limit: int | None, seed: int) -> table.Description:
+    assert source.stored is not None
     options = source.options
-    description = table.Description(
-        source.location,
-        {"column": options.column, "value_range": list(options.value_range or []) or None},
-        Origin.of(scorer),
-        scorer.precision,
+    return table.Description(
+        source=list(source.stored.paths),
+        root=str(source.stored.root),
+        read_options={
+            "column": options.column,
+            "value_range": list(options.value_range or []) or None,
+        },
+        origin=Origin.of(scorer),
+        precision=scorer.precision,
+        limit=limit,
+        seed=seed,
+        shards=len(source.shards),
     )
-    _refuse_foreign(output)
-    with hold(output):
-        _drop_damaged_parts(output)
-        if table.is_table(output) and table.count_rows(output):
-            _check_same_job(output, table.read_description(output), description)
-        table.write_description(output, description)
-        done, dropped = _drop_stale_rows(output, source)
-        missing = dataclasses.replace(
-            source,
-            samples=lambda: (sample for sample in source.samples() if sample.id not in done),
-            count=source.count - len(done),
-        )
-        skipped: list[Skipped] = []
-        writer = _PartWriter(output)
-        try:
-            for batch in score_batches(missing, scorer, skipped.append, progress=progress):
-                writer.add(batch)
-        finally:
-            writer.flush()
-        table.write_skipped(output, skipped)
-        rows = len(done) + writer.written
-        table.write_description(output, dataclasses.replace(description, rows=rows))
-    failure = report_skipped(source.name, skipped, source.count)
-    return TableUpdate(writer.written, len(done), dropped, skipped, failure)
+
+
+def _digest(source: Source, description: table.Description) -> bytes:
+    """Hosts may see one source at different paths, but must see the same shards."""
+    job = description.origin.fingerprint, description.precision, description.limit, description.seed
+    shards = [(shard.file, shard.count) for shard in source.shards]
+    return xxhash.xxh3_64_digest(repr((job, shards)).encode())
 
 
 def _refuse_foreign(output: Path) -> None:
@@ -96,82 +116,80 @@ def _refuse_foreign(output: Path) -> None:
         table.read_description(output)
 
 
-def _drop_damaged_parts(output: Path) -> None:
-    for part in table.parts(output):
-        with part.open("rb") as stream:
+def _prepare(output: Path, description: table.Description, source: Source) -> int:
+    """Mark the table unfinished and drop its stale rows. Returns how many went."""
+    for path in output.glob(".host-*.lock"):  # A host may outlive the first host of its run.
+        try:
+            with filelock.FileLock(path, timeout=0):
+                pass
+        except filelock.Timeout:
+            raise InputError(f"a host of another run is still writing {output}") from None
+    resume.drop_damaged_parts(output)
+    if table.count_rows(output):
+        resume.refuse_another_job(output, description, source)
+    remove_partial_files(output)
+    table.write_description(output, description)
+    restart_notes(output)
+    return resume.drop_stale_rows(output, source)
+
+
+class _Run:
+    def __init__(self, output: Path, description: table.Description, dropped: int):
+        self._output, self._description, self._dropped = output, description, dropped
+        self._host, self._hosts = jax.process_index(), jax.process_count()
+
+    def score(self, source: Source, scorer: Scorer, progress: bool) -> TableUpdate:
+        with ExitStack() as at_end:
+            with hosts.together():
+                at_end.enter_context(self._lock(self._host))
+                known = Note.read(Note.path(self._output, 0)).counts
+                note = Note(counts=dict(known) if self._host == 0 else {})
+                counting = [
+                    s if s.count is not None else Counting(s, note.counts) for s in source.shards
+                ]
+                if self._description.limit is None:
+                    source = dataclasses.replace(source, shards=counting)
+                shards, kept = resume.unfinished(self._output, source, known)
+                writer = PartWriter(self._output, self._host, note)
+            hosts.part_ways()
+            share = dataclasses.replace(source, shards=shards[self._host :: self._hosts])
+            limit = None
             try:
-                pq.read_metadata(stream)
-            except pa.ArrowInvalid:
-                log.warning("%s is damaged; its images are scored again", part)
-                part.unlink()
+                with hosts.stop_requests() as stop:
+                    for batch in score_batches(
+                        share, scorer, note.skipped.append, progress=progress
+                    ):
+                        writer.add(batch)
+                        limit = batch.limit
+                        if stop.is_set():
+                            raise InputError("stopped; the same command carries on from here")
+                note.is_finished = True
+            finally:
+                writer.flush()
+        return self._finish(source, kept, limit)
 
+    def _lock(self, host: int) -> filelock.BaseFileLock:
+        return filelock.FileLock(self._output / f".host-{host}.lock")
 
-def _check_same_job(output: Path, stored: table.Description, wanted: table.Description) -> None:
-    for name in ("source", "origin", "precision", "read_options"):
-        before, now = getattr(stored, name), getattr(wanted, name)
-        if before != now:
-            what = "" if name == "origin" else f"the {name.replace('_', ' ')} "
+    def _finish(self, source: Source, kept: int, limit: str | None) -> TableUpdate:
+        notes = []
+        for host in range(self._hosts):
+            with self._lock(host):
+                notes.append(Note.read(Note.path(self._output, host)))
+        if lost := [str(host) for host, note in enumerate(notes) if not note.is_finished]:
             raise InputError(
-                f"{output} was made with {what}{before}, not {now}; choose another output"
+                f"host {', '.join(lost)} stopped early; the work so far is kept in {self._output}, "
+                "and the same command does the rest"
             )
-
-
-def _drop_stale_rows(output: Path, source: Source) -> tuple[set[str], int]:
-    """Remove the rows of changed and deleted files. Returns the other ids, and how many went."""
-    current = set(source.files)
-    kept: set[str] = set()
-    dropped = 0
-    for part in table.parts(output):
-        rows = table.read_part(part)
-        files = zip(*(rows[name].to_pylist() for name in ("shard", "size", "stamp")), strict=True)
-        fresh = rows.filter(pa.array([file in current for file in files], pa.bool_()))
-        if len(fresh) == 0:
-            part.unlink()
-        elif len(fresh) < len(rows):
-            table.write_part(part, fresh)
-        kept.update(fresh["id"].to_pylist())
-        dropped += len(rows) - len(fresh)
-    return kept, dropped
-
-
-class _PartWriter:
-    """Writes often enough that a killed run loses about a minute."""
-
-    def __init__(self, output: Path):
-        self.written = 0
-        self._output = output
-        self._number = max((int(p.stem[-6:]) + 1 for p in table.parts(output)), default=0)
-        self._rows: list[dict[str, object]] = []
-        self._last_write = time.monotonic()
-
-    def add(self, batch: ScoredBatch) -> None:
-        for (sample, decoded), energy in zip(batch.images, batch.energies.tolist(), strict=True):
-            assert sample.file is not None
-            self._rows.append(
-                {
-                    "id": sample.id,
-                    "energy": energy,
-                    "hash": decoded.hash,
-                    "width": decoded.width,
-                    "height": decoded.height,
-                    "format": decoded.format,
-                    "label": sample.label,
-                    "shard": sample.file.name,
-                    "offset": sample.offset,
-                    "size": sample.file.size,
-                    "stamp": sample.file.stamp,
-                }
-            )
-        overdue = time.monotonic() - self._last_write > _SECONDS_PER_PART
-        if overdue or len(self._rows) >= _ROWS_PER_PART:
-            self.flush()
-
-    def flush(self) -> None:
-        # A table without rows still gets a part, so that readers find its columns.
-        if self._rows or self._number == 0:
-            part = self._output / f"part-{self._number:06d}.parquet"
-            table.write_part(part, pa.Table.from_pylist(self._rows, table.SCHEMA))
-            self.written += len(self._rows)
-            self._number += 1
-            self._rows = []
-        self._last_write = time.monotonic()
+        scored = sum(note.written for note in notes)
+        skipped = [each for note in notes for each in note.skipped]
+        if self._host == 0:
+            if not table.parts(self._output):  # So that readers find the columns.
+                table.write_part(table.part_path(self._output, 0, 0), table.SCHEMA.empty_table())
+            table.write_skipped(self._output, skipped)
+            finished = dataclasses.replace(self._description, rows=kept + scored)
+            table.write_description(self._output, finished)
+        failure = report_skipped(source.name, skipped, kept + scored, len(source.shards))
+        if kept + scored == 0 and not failure:
+            raise InputError(f"{source.name} holds no images")
+        return TableUpdate(scored, kept, self._dropped, skipped, failure, limit)

@@ -1,16 +1,39 @@
 """What every image source gives."""
 
-from collections.abc import Callable, Iterable, Iterator
+import posixpath
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from types import MappingProxyType
 from typing import NamedTuple, Protocol
 
 import numpy as np
+from jaxtyping import Bool
 from PIL import Image
 
+from eld_jax.errors import Unreadable
 from eld_jax.options import ValueRange
+from eld_jax.sources.pixels import UnusableImage
+from eld_jax.sources.remote import RemotePath
+from eld_jax.sources.skipped import Skipped
 
-Content = Path | bytes | np.ndarray | Image.Image | None
+Location = Path | RemotePath
+Content = Location | bytes | np.ndarray | Image.Image | UnusableImage | None
+# Asked once for each image, by its id, before the image is read.
+Wanted = Callable[[str], bool]
+
+# Every source has these, unless it has a real column of the same name.
+BUILT_IN_COLUMNS = ("label", "folder", "shard")
+_MAX_ROWS = 10**9
+
+
+def everything(_: str) -> bool:
+    return True
+
+
+def printable(name: str) -> str:
+    """File names need not be UTF-8, but Parquet strings must be."""
+    return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
 class StoredFile(NamedTuple):
@@ -21,14 +44,30 @@ class StoredFile(NamedTuple):
     stamp: str
 
     @classmethod
-    def of(cls, path: Path, name: str) -> "StoredFile":
-        status = path.stat() if path.exists() else path.lstat()  # A dead link fails when decoded.
+    def of(cls, path: Location, name: str) -> "StoredFile":
+        if isinstance(path, RemotePath):
+            return cls(name, *path.size_and_stamp())
+        try:
+            status = path.stat()
+        except OSError:  # A dead link, or a file that has just gone. Reading it will say so.
+            return cls(printable(name), 0, "")
         return cls(printable(name), status.st_size, str(status.st_mtime_ns))
 
+    def row_id(self, row: int) -> str:
+        return f"{self.name}:{row}"
 
-def printable(name: str) -> str:
-    """File names need not be UTF-8, but Parquet strings must be."""
-    return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
+    def wanted_rows(self, count: int, wanted: Wanted) -> Bool[np.ndarray, " count"]:
+        if count > _MAX_ROWS:
+            raise Unreadable(self.name, f"it claims {count:,} images, over the limit of a billion")
+        if wanted is everything:
+            return np.broadcast_to(True, count)
+        return np.fromiter((wanted(self.row_id(row)) for row in range(count)), bool, count)
+
+
+def folder_of(image_id: str, shard: str) -> str | None:
+    """The folder within the source, and then within the archive."""
+    parts = map(posixpath.dirname, (shard, image_id[len(shard) + 1 :]))
+    return "/".join(filter(None, parts)) or None
 
 
 class Sample(NamedTuple):
@@ -39,19 +78,33 @@ class Sample(NamedTuple):
     file: StoredFile | None = None
     offset: int = 0
     label: str | None = None
-    group: str | None = None
+    columns: Mapping[str, str | None] = MappingProxyType({})
+
+    def column(self, name: str) -> str | None:
+        """Only built-in columns, and those that the read options ask for, have values."""
+        if name in self.columns or self.file is None:
+            return self.columns.get(name)
+        if name == "folder":
+            return folder_of(self.id, self.file.name)
+        return {"label": self.label, "shard": self.file.name}.get(name)
 
 
 class Shard(Protocol):
-    """One file's images."""
+    """The unit of work: one file's images, or some loose ones."""
 
     @property
-    def file(self) -> StoredFile: ...
+    def file(self) -> StoredFile | None:
+        """None unless one file holds them all."""
+        ...
 
     @property
-    def count(self) -> int: ...
+    def count(self) -> int | None:
+        """None if it takes reading the file to know."""
+        ...
 
-    def __iter__(self) -> Iterator[Sample]: ...
+    def samples(self, wanted: Wanted) -> Iterator[Sample]:
+        """Raises `Unreadable` after the last whole sample of a damaged file."""
+        ...
 
 
 @dataclass(frozen=True)
@@ -59,14 +112,29 @@ class ReadOptions:
     """How to read a source where its files leave that open.
 
     Attributes:
-        column: The Parquet column, `.npz` key or TFDS feature that holds the images.
+        column: The Parquet column, `.npz` key, TFDS feature or tar suffix that holds the images.
         value_range: The values of black and white in arrays.
-        group: The column or feature whose equal values mark related images.
+        columns: Other columns to read with each image.
     """
 
     column: str | None = None
     value_range: ValueRange | None = None
-    group: str | None = None
+    columns: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Stored:
+    """Where a source lies.
+
+    Attributes:
+        paths: Open the source again from any working folder. They hold no password or token.
+        root: What the names of its files are relative to.
+        files: Looks at each of them.
+    """
+
+    paths: tuple[str, ...]
+    root: Location
+    files: Callable[[], Iterator[StoredFile]]
 
 
 @dataclass(frozen=True)
@@ -74,27 +142,30 @@ class Source:
     """Images in a fixed order.
 
     Attributes:
-        count: None for a stream of unknown length.
-        split: The part that is read, where `path` holds several.
-        dataset: The name that the files give themselves, if any.
+        name: For messages.
+        title: A name that is safe to share: no more of a path than its last part.
+        stored: None for images in memory.
+        includes: Which images a sample of the source has.
     """
 
     name: str
-    samples: Callable[[], Iterable[Sample]]
-    count: int | None
+    title: str
+    shards: Sequence[Shard]
     options: ReadOptions
-    path: Path | None = None
-    files: tuple[StoredFile, ...] = ()
-    split: str | None = None
-    dataset: str | None = None
+    stored: Stored | None = None
+    includes: Wanted = everything
 
     @property
-    def location(self) -> str | None:
-        """Where the images are, whatever the working folder."""
-        split = f"@{self.split}" if self.split else ""
-        return f"{self.path.resolve()}{split}" if self.path else None
+    def count(self) -> int | None:
+        counts = [shard.count for shard in self.shards]
+        return None if None in counts else sum(filter(None, counts))
 
-    @property
-    def title(self) -> str:
-        """A name that is safe to share: no more of a path than its last part."""
-        return self.dataset or (printable(self.path.resolve().name) if self.path else self.name)
+    def samples(self) -> Iterator[Sample | Skipped]:
+        """A damaged shard gives what it has, then a note of the damage."""
+        for shard in self.shards:
+            try:
+                yield from shard.samples(everything)
+            except Unreadable as error:
+                if shard.file is None:
+                    raise
+                yield Skipped(shard.file.name, error.cause, is_shard=True)

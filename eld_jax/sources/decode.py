@@ -2,10 +2,10 @@
 
 import io
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import xxhash
@@ -17,6 +17,7 @@ from eld_jax.options import ValueRange
 from eld_jax.sources.base import Content
 from eld_jax.sources.pixels import UnusableImage, channels_last, to_uint8
 from eld_jax.sources.preprocess import Preprocessing
+from eld_jax.sources.remote import RemotePath
 
 MAX_PIXELS = 300_000_000
 _TOO_LARGE = f"is larger than the limit of {MAX_PIXELS // 10**6} megapixels"
@@ -65,12 +66,44 @@ class _PillowSettings:
 _pillow_settings = _PillowSettings()
 
 
+def decode_many(
+    contents: Sequence[Content], preprocessing: Preprocessing, value_range: ValueRange | None
+) -> list[Decoded | Exception]:
+    """Each image, or the `UnusableImage` or `InputError` that `decode` raises for it."""
+    if value_range is None and (stack := _stack_if_ready(contents, preprocessing)) is not None:
+        size = preprocessing.width, preprocessing.height
+        return [Decoded(p, xxhash.xxh3_128_digest(p), *size, "array") for p in stack]
+    results: list[Decoded | Exception] = []
+    for content in contents:
+        try:
+            results.append(decode(content, preprocessing, value_range))
+        except (UnusableImage, InputError) as error:
+            results.append(error.with_traceback(None))
+    return results
+
+
+def _stack_if_ready(contents: Sequence[Content], preprocessing: Preprocessing) -> Any:
+    """8-bit arrays of the right size need no resizing, so they pass as one tall picture."""
+    height, width, channels = preprocessing.image_shape
+    kinds = {(c.dtype, c.shape) if isinstance(c, np.ndarray) else None for c in contents}
+    shapes = [(height, width), (height, width, 1), (height, width, 3)]
+    if len(kinds) != 1 or kinds.pop() not in [(np.uint8, shape) for shape in shapes]:
+        return None
+    tall = np.concatenate(contents)  # type: ignore[arg-type]
+    picture = Image.fromarray(channels_last(tall)).convert("L" if channels == 1 else "RGB")
+    return np.asarray(picture).reshape(-1, height, width, channels)
+
+
 def decode(
     content: Content, preprocessing: Preprocessing, value_range: ValueRange | None = None
 ) -> Decoded:
     """Raises `UnusableImage` for a fault of this image, and `InputError` for one of its source."""
     if content is None:
         raise UnusableImage("has no image bytes")
+    if isinstance(content, UnusableImage):
+        raise UnusableImage(*content.args)
+    if isinstance(content, RemotePath):
+        content = content.read_bytes()
     if isinstance(content, np.ndarray):
         if content.size == 0:
             raise UnusableImage("is empty")

@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Float64
 
 from eld_jax.errors import InputError
+from eld_jax.sources.columns import Column, ColumnBuilder
 from eld_jax.sources.numbers import is_value, parse_column
 from eld_jax.sources.table_layout import IsWanted, Row, find_layout, read_rows
 
@@ -37,22 +38,22 @@ class DelimitedFile:
 
     def read(
         self, index: int, described: Sequence[int]
-    ) -> tuple[Float64[np.ndarray, " n"], list[set[str]]]:
-        """The numbers in one column, and the distinct cells of each column in `described`."""
+    ) -> tuple[Float64[np.ndarray, " n"], list[Column]]:
+        """The numbers in one column, and the text of each column in `described`."""
         cells: list[str] = []
         numbers = array("q")
-        distinct: list[set[str]] = [set() for _ in described]
+        texts = [ColumnBuilder() for _ in described]
         for row in self._data_rows(index):
             cells.append(row.cell(index))
             numbers.append(row.number)
-            for seen, column in zip(distinct, described, strict=True):
-                seen.add(row.cell(column).strip())
+            for text, column in zip(texts, described, strict=True):
+                text.extend([row.cell(column).strip()])
         values = parse_column(
             cells,
             lambda i: f"{self._path}, row {numbers[i]}",
             decimal_comma_likely=self._layout.separator == ";",
         )
-        return values, distinct
+        return values, [text.build() for text in texts]
 
     def _data_rows(self, index: int) -> Iterator[Row]:
         first = self._layout.body[0]

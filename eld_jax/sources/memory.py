@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sized
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from eld_jax.errors import InputError
-from eld_jax.sources.base import Content, ReadOptions, Sample, Source
+from eld_jax.sources.base import Content, ReadOptions, Sample, Source, Wanted
 from eld_jax.sources.pixels import batch_shape
 
 _IMAGE_KEYS = ("image", "images", "pixel_values", "input")
@@ -28,11 +29,18 @@ def from_memory(images: Any, options: ReadOptions, name: str = "the images") -> 
         kind = type(images).__name__
         raise InputError(f"expected a path, an array or an iterable of batches, not {kind}")
 
-    def samples() -> Iterator[Sample]:
-        contents = (content for batch in batches for content in _contents(batch))
-        return (Sample(str(row), content) for row, content in enumerate(contents))
+    return Source(name, name, [_InMemory(batches, count)], options)
 
-    return Source(name, samples, count, options)
+
+@dataclass(frozen=True)
+class _InMemory:
+    batches: Iterable[Any]
+    count: int | None
+    file = None
+
+    def samples(self, wanted: Wanted) -> Iterator[Sample]:
+        contents = (content for batch in self.batches for content in _contents(batch))
+        return (Sample(str(row), each) for row, each in enumerate(contents) if wanted(str(row)))
 
 
 def _contents(batch: Any) -> Iterator[Content]:

@@ -2,44 +2,66 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from jaxtyping import Bool
 
 from eld_jax.errors import InputError, reading
-from eld_jax.sources.base import ReadOptions, Sample, StoredFile
+from eld_jax.sources.base import (
+    BUILT_IN_COLUMNS,
+    Location,
+    ReadOptions,
+    Sample,
+    StoredFile,
+    Wanted,
+)
+from eld_jax.sources.sidecars import as_text
 
 SUFFIXES = (".parquet",)
 _ROWS_PER_READ = 64
+_LABELS = ("label", "labels", "fine_label")
 
 
 @dataclass(frozen=True)
 class ParquetShard:
-    path: Path
+    path: Location
     file: StoredFile
     count: int
     image_column: str
     label_column: str | None
-    group_column: str | None
+    other_columns: tuple[str, ...]
 
-    def __iter__(self) -> Iterator[Sample]:
-        columns = sorted(filter(None, {self.image_column, self.label_column, self.group_column}))
-        for row, record in enumerate(read_rows(self.path, columns)):
+    def samples(self, wanted: Wanted) -> Iterator[Sample]:
+        chosen = self.file.wanted_rows(self.count, wanted)
+        if not chosen.any():
+            return
+        names = sorted(filter(None, {self.image_column, self.label_column, *self.other_columns}))
+        for row, record in read_rows(self.path, names, chosen):
             image = record[self.image_column]
             content = image["bytes"] if isinstance(image, dict) else image
-            label, group = (
-                None if (value := record.get(column)) is None else str(value)
-                for column in (self.label_column, self.group_column)
-            )
-            yield Sample(f"{self.file.name}:{row}", content, self.file, row, label, group)
+            columns = {name: as_text(record[name]) for name in self.other_columns}
+            label = as_text(record.get(self.label_column))
+            yield Sample(self.file.row_id(row), content, self.file, row, label, columns)
 
 
-def read_rows(path: Path, columns: list[str]) -> Iterator[dict]:
+def read_rows(
+    path: Location, columns: list[str], chosen: Bool[np.ndarray, " n"] | None = None
+) -> Iterator[tuple[int, dict]]:
+    """Numbered rows. A row group with none of the chosen is not read."""
     with reading(path), path.open("rb") as stream:
         parquet = pq.ParquetFile(stream, buffer_size=2**20, pre_buffer=False)
-        for batch in parquet.iter_batches(_ROWS_PER_READ, columns=columns, use_threads=False):
-            yield from batch.to_pylist()
+        end = 0
+        for group in range(parquet.num_row_groups):
+            row, end = end, end + parquet.metadata.row_group(group).num_rows
+            if chosen is not None and not chosen[row:end].any():
+                continue
+            for batch in parquet.iter_batches(_ROWS_PER_READ, [group], columns, use_threads=False):
+                for record in batch.to_pylist():
+                    if chosen is None or chosen[row]:
+                        yield row, record
+                    row += 1
 
 
 def _holds_bytes(kind: pa.DataType) -> bool:
@@ -48,7 +70,7 @@ def _holds_bytes(kind: pa.DataType) -> bool:
     return kind in (pa.binary(), pa.large_binary(), pa.binary_view())
 
 
-def open_shard(path: Path, name: str, options: ReadOptions) -> ParquetShard | None:
+def open_shard(path: Location, name: str, options: ReadOptions) -> ParquetShard | None:
     """The file's images, or None if it holds none."""
     with reading(path), path.open("rb") as stream:
         parquet = pq.ParquetFile(stream)
@@ -63,10 +85,10 @@ def open_shard(path: Path, name: str, options: ReadOptions) -> ParquetShard | No
         )
     if options.column not in (None, *found):
         raise InputError(f"{path} has no image column {options.column!r}; it has {listed}")
-    if options.group not in (None, *schema.names):
-        raise InputError(
-            f"{path} has no column {options.group!r}; it has {', '.join(schema.names)}"
-        )
-    label = next((column for column in schema.names if column.lower() == "label"), None)
+    for column in options.columns:
+        if column not in (*schema.names, *BUILT_IN_COLUMNS):
+            raise InputError(f"{path} has no column {column!r}; it has {', '.join(schema.names)}")
+    label = next((column for column in schema.names if column.lower() in _LABELS), None)
+    others = tuple(column for column in options.columns if column in schema.names)
     image = options.column or found[0]
-    return ParquetShard(path, StoredFile.of(path, name), count, image, label, options.group)
+    return ParquetShard(path, StoredFile.of(path, name), count, image, label, others)

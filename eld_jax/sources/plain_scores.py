@@ -2,8 +2,9 @@
 
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from types import MappingProxyType
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,9 @@ from jaxtyping import Float64
 from eld_jax.errors import InputError
 from eld_jax.options import ScoreKind
 from eld_jax.sources import numpy_files
+from eld_jax.sources.columns import Column, ColumnBuilder
 from eld_jax.sources.delimited import DelimitedFile
+from eld_jax.sources.sidecars import as_text
 from eld_jax.units import DB_PER_DIM
 
 log = logging.getLogger(__name__)
@@ -32,30 +35,40 @@ _NEVER_SCORES = ("index", "idx", "id", "image_id", "label", "format_version")
 class PlainScores(NamedTuple):
     energies: Float64[np.ndarray, " n"]
     unit: str | None
+    columns: Mapping[str, Column] = MappingProxyType({})
 
 
 def read_plain_scores(
-    path: Path, column: str | None = None, score_kind: ScoreKind | None = None
+    path: Path,
+    column: str | None = None,
+    score_kind: ScoreKind | None = None,
+    others: Sequence[str] = (),
 ) -> PlainScores:
+    """`others` names more columns to read, as text."""
     if path.suffix.lower() in numpy_files.SUFFIXES:
         field, values = _read_numpy(path, column)
-        return from_vector(values, str(path), score_kind, field)
+        columns = {name: _numpy_column(path, name, values.size) for name in others}
+        return from_vector(values, str(path), score_kind, field)._replace(columns=columns)
 
     wanted = _KINDS if column is None else {_canonical(column)}
     table = DelimitedFile(path, is_wanted=lambda cell: _canonical(cell) in wanted)
     index = _choose(path, table.names, table.numeric_columns, column)
     canonical = [_canonical(name) for name in table.names]
     about = [name for name in ("score_unit", "scorer", "dataset") if name in canonical]
-    values, distinct = table.read(index, [canonical.index(name) for name in about])
-    found = dict(zip(about, distinct, strict=True))
+    asked = [_choose(path, table.names, [], name) for name in others]
+    values, texts = table.read(index, [*map(canonical.index, about), *asked])
+    found = {name: text.values for name, text in zip(about, texts, strict=False)}
     for name, cells in found.items():
-        if len(cells) > 1:
+        if len(cells) > 1 and not (name == "dataset" and canonical.index(name) in asked):
             listed = ", ".join(sorted(cells)[:5])
             if name != "dataset":
                 raise InputError(f"{path} mixes values of {name} ({listed}); split the file")
             log.warning("%s: %d datasets (%s) are taken as one set", path, len(cells), listed)
     scores = from_vector(values, str(path), score_kind, table.names[index])
-    return scores._replace(unit=next(iter(found.get("score_unit", ())), None) or scores.unit)
+    return scores._replace(
+        unit=next(iter(found.get("score_unit", ())), None) or scores.unit,
+        columns=dict(zip(others, texts[len(about) :], strict=True)),
+    )
 
 
 def from_vector(
@@ -129,6 +142,15 @@ def _read_numpy(path: Path, column: str | None) -> tuple[str, np.ndarray]:
         field = names[_choose(path, names, numeric, column)]
         return field, values[field]
     return chosen[0].key or "", values
+
+
+def _numpy_column(path: Path, name: str, count: int) -> Column:
+    stored = numpy_files.list_arrays(path).get(name)
+    if stored is None or not stored.holds_vector or stored.shape[:1] != (count,):
+        raise InputError(f"{path} has no array {name!r} with a value for each score")
+    builder = ColumnBuilder()
+    builder.extend(map(as_text, stored.load().ravel().tolist()))
+    return builder.build()
 
 
 def _check_saved_reference(path: Path, arrays: dict[str | None, numpy_files.StoredArray]) -> None:

@@ -31,7 +31,7 @@ def _array_record(path: Path) -> Iterator[bytes]:
 
 
 def _parquet(path: Path) -> Iterator[bytes]:
-    return (row["data"] for row in read_rows(path, ["data"]))
+    return (row["data"] for _, row in read_rows(path, ["data"]))
 
 
 READERS: dict[str, Callable[[Path], Iterator[bytes]]] = {

@@ -8,13 +8,21 @@ import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from eld_jax.errors import InputError, reading
-from eld_jax.sources.base import ReadOptions, Sample, Source, StoredFile
+from eld_jax.sources.base import (
+    BUILT_IN_COLUMNS,
+    ReadOptions,
+    Sample,
+    Source,
+    Stored,
+    StoredFile,
+    Wanted,
+)
 from eld_jax.sources.records import READERS
+from eld_jax.sources.sidecars import as_text
 
 PREFIX = "tfds:"
 _INFO, _FEATURES = "dataset_info.json", "features.json"
@@ -101,8 +109,10 @@ def open_folder(name: str, folders: list[Path], split: str | None, options: Read
     with reading(folder / _FEATURES):
         features = dict(_flatten(json.loads((folder / _FEATURES).read_bytes())))
     image = _image_feature(name, features, options.column)
-    if options.group not in (None, *features):
-        raise InputError(f"{name} has no feature {options.group!r}; it has {', '.join(features)}")
+    for column in options.columns:
+        if column not in (*features, *BUILT_IN_COLUMNS):
+            raise InputError(f"{name} has no feature {column!r}; it has {', '.join(features)}")
+    columns = tuple(column for column in options.columns if column in features)
 
     with reading(folder / _INFO):
         info = dataset_info.read_proto_from_builder_dir(folder)
@@ -122,24 +132,16 @@ def open_folder(name: str, folders: list[Path], split: str | None, options: Read
         paths = map(Path, available[split].filepaths)
         counts = available[split].shard_lengths
 
-    shards = []
-    for path, count in zip(paths, counts, strict=True):
-        with reading(path):
-            file = StoredFile.of(path, path.name)
-        shards.append(RecordShard(path, file, count, file_format, image, options.group))
+    shards = [
+        RecordShard(path, StoredFile.of(path, path.name), count, file_format, image, columns)
+        for path, count in zip(paths, counts, strict=True)
+    ]
     if not any(counts):
         raise InputError(f"{name} holds no images")
     full_name = "/".join(filter(None, (info.name, info.config_name)))
-    return Source(
-        name,
-        lambda: chain.from_iterable(shards),
-        sum(counts),
-        options,
-        folder,
-        tuple(shard.file for shard in shards),
-        split,
-        f"{PREFIX}{full_name}:{info.version}@{split}",
-    )
+    root = folder.resolve()
+    stored = Stored((f"{PREFIX}{root}@{split}",), root, lambda: (shard.file for shard in shards))
+    return Source(name, f"{PREFIX}{full_name}:{info.version}@{split}", shards, options, stored)
 
 
 def _flatten(feature: dict[str, Any], key: str = "") -> Iterator[tuple[str, bool]]:
@@ -177,26 +179,28 @@ class RecordShard:
     count: int
     file_format: str
     image: str
-    group: str | None
+    columns: tuple[str, ...]
 
-    def __iter__(self) -> Iterator[Sample]:
+    def samples(self, wanted: Wanted) -> Iterator[Sample]:
         from tensorflow_datasets.proto import tf_example_pb2
 
-        row = 0
+        chosen = self.file.wanted_rows(self.count, wanted)
+        if not chosen.any():
+            return
+        row = -1
         with reading(self.path):
-            for record in READERS[self.file_format](self.path):
-                features = tf_example_pb2.Example.FromString(record).features.feature
-                image = next(iter(features[self.image].bytes_list.value), None)
-                label, group = (_text(features.get(key or "")) for key in ("label", self.group))
-                yield Sample(f"{self.file.name}:{row}", image, self.file, row, label, group)
-                row += 1
-        if row != self.count:
-            raise InputError(f"{self.path} is damaged: it has {row} of its {self.count} examples")
+            for row, record in enumerate(READERS[self.file_format](self.path)):
+                if chosen[row]:
+                    features = tf_example_pb2.Example.FromString(record).features.feature
+                    image = next(iter(features[self.image].bytes_list.value), None)
+                    label = _text(features.get("label"))
+                    columns = {name: _text(features.get(name)) for name in self.columns}
+                    yield Sample(self.file.row_id(row), image, self.file, row, label, columns)
+            if row + 1 < self.count:
+                raise ValueError(f"it has {row + 1} of its {self.count} examples")
 
 
 def _text(feature: Any) -> str | None:
     if feature is None or (kind := feature.WhichOneof("kind")) is None:
         return None
-    values = getattr(feature, kind).value
-    texts = (v.decode(errors="backslashreplace") if isinstance(v, bytes) else v for v in values)
-    return ",".join(map(str, texts))
+    return ",".join(as_text(value) or "" for value in getattr(feature, kind).value)

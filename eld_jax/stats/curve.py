@@ -12,6 +12,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from eld_jax.stats.distances import below_and_through
+from eld_jax.stats.samples import Size
 
 _KNOTS = 128
 
@@ -25,13 +26,16 @@ class Curve(NamedTuple):
     candidate: Levels
 
 
-def observed_curve(x: Float[Array, " n"], y: Float[Array, " m"]) -> Curve:
+def observed_curve(x: Float[Array, " n"], y: Float[Array, " m"], n: Size) -> Curve:
     """For sorted samples. Half of the knots are quantiles of each."""
-    half = _KNOTS // 2
-    knots = jnp.sort(
-        jnp.concatenate([s[np.arange(half) * (s.size - 1) // (half - 1)] for s in (x, y)])
-    )
-    return Curve(*(_levels(*below_and_through(s, knots), s.size) for s in (y, x)))
+    samples, steps = ((y, y.size), (x, n)), _KNOTS // 2 - 1
+    k = np.arange(steps + 1)
+    # This is `k * (size - 1) // steps`, without the overflow.
+    quantiles = [
+        s[k * ((size - 1) // steps) + k * ((size - 1) % steps) // steps] for s, size in samples
+    ]
+    knots = jnp.sort(jnp.concatenate(quantiles))
+    return Curve(*(_levels(*below_and_through(s, knots), size) for s, size in samples))
 
 
 def matched_curve(y: Float[Array, " m"]) -> Curve:
@@ -43,10 +47,10 @@ def matched_curve(y: Float[Array, " m"]) -> Curve:
     return Curve(levels, levels)
 
 
-def _levels(below: Array, through: Array, size: int) -> Levels:
+def _levels(below: Array, through: Array, size: Size) -> Levels:
     # The running maximum keeps a repeated knot from stepping back.
     rising = jax.lax.cummax(jnp.stack([below, through], axis=1).ravel())
-    return rising.astype(jnp.float32) / size
+    return jnp.minimum(rising, size).astype(jnp.float32) / size
 
 
 def _corners(curve: Curve) -> tuple[Float[Array, " c"], Float[Array, " c"]]:

@@ -1,11 +1,14 @@
-"""ELD and pELD: how far a set's energies lie from those of real images."""
+"""ELD and pELD: how far a set's energies lie from those of real images.
+
+Where a function takes `n`, only the first `n` of the sorted `x` count: see `samples.padded`.
+"""
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from eld_jax.stats.samples import Energies, Reference, on_samples, order_keys, sort
+from eld_jax.stats.samples import Energies, Reference, Size, on_samples, order_keys, sort
 
 
 def percentile_ranks(energies: Energies, *, reference: Reference) -> Float[Array, " n"]:
@@ -27,7 +30,7 @@ def eld(energies: Energies, *, reference: Reference) -> Float[Array, ""]:
 
     Works under `jit`, `vmap` and `grad`.
     """
-    return on_samples(lambda x, y: sorted_eld(sort(x), sort(y)), energies, reference)
+    return on_samples(lambda x, y: sorted_eld(sort(x), sort(y), x.size), energies, reference)
 
 
 def below_and_through(
@@ -48,14 +51,14 @@ def _percentile_ranks(x: Float[Array, " n"], y: Float[Array, " m"]) -> Float[Arr
 
 @jax.jit
 def _peld(x: Float[Array, " n"], y: Float[Array, " m"]) -> Float[Array, ""]:
-    return sorted_peld(sort(x), sort(y))
+    return sorted_peld(sort(x), sort(y), x.size)
 
 
 def rank_counts(
-    x: Float[Array, " n"], y: Float[Array, " m"], k: Int[np.ndarray, "*k"]
+    x: Float[Array, " n"], y: Float[Array, " m"], n: Size, k: Int[np.ndarray, "*k"]
 ) -> Int[Array, "*k"]:
     """For sorted samples, how many of `x` have a rank of at most `k / 2m`, where `k < 2m`."""
-    return _count_ranks(x, y, y[k // 2], k)
+    return jnp.minimum(_count_ranks(x, y, y[k // 2], k), n)
 
 
 def _count_ranks(x: Array, y: Array, values: Array, k: Array | np.ndarray) -> Array:
@@ -65,36 +68,38 @@ def _count_ranks(x: Array, y: Array, values: Array, k: Array | np.ndarray) -> Ar
     return jnp.where(k >= doubled_rank, through, below)
 
 
-def sorted_peld(x: Float[Array, " n"], y: Float[Array, " m"]) -> Float[Array, ""]:
+def sorted_peld(x: Float[Array, " n"], y: Float[Array, " m"], n: Size) -> Float[Array, ""]:
     """Ranks are multiples of `1 / 2m`, so their CDF is flat on each cell of that width."""
     width = 1 / (2 * y.size)
     k = jnp.arange(2 * y.size).reshape(-1, 2)
-    share = _count_ranks(x, y, y[:, None], k).astype(x.dtype) / x.size
+    share = jnp.minimum(_count_ranks(x, y, y[:, None], k), n).astype(x.dtype) / n
     gap = jnp.abs(share - (k.astype(x.dtype) + 0.5) * width)
     # Where the diagonal crosses the CDF within a cell, the area is two triangles.
     return jnp.mean(jnp.where(gap >= width / 2, gap, gap**2 / width + width / 4))
 
 
-def sorted_eld(x: Float[Array, " n"], y: Float[Array, " m"]) -> Float[Array, ""]:
+def sorted_eld(x: Float[Array, " n"], y: Float[Array, " m"], n: int) -> Float[Array, ""]:
     """The area between the quantile functions, which unlike the CDFs lose no digits in float32."""
-    fine, coarse = (x, y) if x.size >= y.size else (y, x)
+    (fine, many), (coarse, few) = sorted([(x, n), (y, y.size)], key=lambda pair: -pair[1])
     # Each step of `coarse` falls inside one value of `fine`; exact integers say which, and where.
-    position, remainder = np.divmod(
-        np.arange(1, coarse.size, dtype=np.int64) * fine.size, coarse.size
-    )
-    share_before = (remainder / coarse.size).astype(x.dtype)
-    return _quantile_area(fine, coarse, position.astype(np.int32), share_before)
+    # The steps into its padding fall past the end.
+    steps = np.arange(1, coarse.size, dtype=np.int64).clip(max=few)
+    position, remainder = np.divmod(steps * many, few)
+    share_before = (remainder / few).astype(x.dtype)
+    return _quantile_area(fine, coarse, many, position.astype(np.int32), share_before)
 
 
 @jax.jit
 def _quantile_area(
     fine: Float[Array, " n"],
     coarse: Float[Array, " m"],
+    many: Size,
     position: Int[Array, " m-1"],
     share_before: Float[Array, " m-1"],
 ) -> Float[Array, ""]:
     partner = jnp.cumsum(jnp.zeros(fine.size, jnp.int32).at[position].set(1))
     share_after = jnp.ones_like(fine).at[position].set(1 - share_before)
-    after = jnp.sum(share_after * jnp.abs(fine - coarse[partner]))
+    is_real = jnp.arange(fine.size) < many
+    after = jnp.sum(share_after * jnp.abs(fine - coarse[partner]), where=is_real)
     before = jnp.sum(share_before * jnp.abs(fine[position] - coarse[:-1]))
-    return (after + before) / fine.size
+    return (after + before) / many

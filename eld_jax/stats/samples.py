@@ -14,6 +14,10 @@ from eld_jax.errors import InputError
 Energies = Float[ArrayLike, " n"]
 Reference = Float[ArrayLike, " m"]
 Result = TypeVar("Result")
+Size = int | Int[Array, ""]
+
+_PADDED_SIZES = (2**12, 2**15, 2**18)
+_LARGEST_PADDED = _PADDED_SIZES[-1]
 
 
 def order_keys(values: Float[Array, " n"]) -> Int[Array, " n"]:
@@ -39,6 +43,18 @@ def _sort_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Arr
 
 
 sort = jax.jit(_sort)
+
+
+def padded(energies: Energies) -> tuple[Any, int]:
+    """The sample with its largest value repeated up to a round size, and its own size.
+
+    Samples of many sizes then share one compilation. Sorting leaves the padding at the end.
+    """
+    values = _checked(energies, "energies")
+    if isinstance(values, jax.core.Tracer) or values.size > _LARGEST_PADDED:
+        return values, values.size
+    size = next(size for size in _PADDED_SIZES if size >= values.size)
+    return np.pad(values, (0, size - values.size), "maximum"), values.size
 
 
 def on_samples(

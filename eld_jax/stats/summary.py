@@ -9,8 +9,9 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int, Integer
 
 from eld_jax.stats.distances import rank_counts, sorted_eld
-from eld_jax.stats.samples import Energies, Reference, on_samples, sort
-from eld_jax.stats.uncertainty import Seed, measure, resample
+from eld_jax.stats.noise import Groups, Seed, tally_groups
+from eld_jax.stats.samples import Energies, Reference, Size, on_samples, padded, sort
+from eld_jax.stats.uncertainty import measure, resample
 
 BAND_EDGES = (0, 5, 25, 75, 95, 100)
 
@@ -19,6 +20,7 @@ _SHIFTED_SDS = 0.35 / 4.17
 _NARROW, _BROAD = 0.7, 1.3
 # From here on the direction says more than the spread does.
 _FAR_SDS = 1.0
+_ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Regime(enum.IntEnum):
@@ -48,12 +50,12 @@ class Summary(NamedTuple):
 
 def shift(energies: Energies, *, reference: Reference) -> Float[Array, ""]:
     """The mean energy less the reference's. Positive is noisier, and negative is smoother."""
-    return on_samples(_shift, energies, reference)
+    return on_samples(lambda x, y: _shift(x, y, x.size), energies, reference)
 
 
 def spread_ratio(energies: Energies, *, reference: Reference) -> Float[Array, ""]:
     """The energies' standard deviation over the reference's."""
-    return on_samples(_spread_ratio, energies, reference)
+    return on_samples(lambda x, y: _spread_ratio(x, y, x.size), energies, reference)
 
 
 def band_mass(energies: Energies, *, reference: Reference) -> Float[Array, " 5"]:
@@ -61,27 +63,44 @@ def band_mass(energies: Energies, *, reference: Reference) -> Float[Array, " 5"]
 
     A rank on an edge belongs to the band above. The outer bands hold all that lies beyond them.
     """
-    return on_samples(lambda x, y: _sorted_band_mass(sort(x), sort(y)), energies, reference)
+    return on_samples(lambda x, y: _sorted_band_mass(sort(x), sort(y), x.size), energies, reference)
 
 
-def summarise(energies: Energies, *, reference: Reference, seed: Seed = 0) -> Summary:
-    """Every statistic, from one sort. Works under `jit` and `vmap`."""
+def summarise(
+    energies: Energies, *, reference: Reference, groups: Groups | None = None, seed: Seed = 0
+) -> Summary:
+    """Every statistic, from one sort. Works under `jit` and `vmap`, if there are no `groups`.
+
+    `groups` has a label for each energy. The interval and the floor then resample whole groups.
+    """
+    values, n = padded(energies)
+    grouped = None if groups is None else tally_groups(energies, groups)
 
     def statistic(x: Array, y: Array) -> Summary:
         x, y = sort(x), sort(y)
-        peld, observed, matched = measure(x, y)
-        interval, floor = resample(peld, observed, matched, x.size, y.size, seed)
-        return Summary(peld, interval, floor, sorted_eld(x, y), *_describe(x, y, peld <= floor))
+        peld, observed, matched = measure(x, y, n)
+        interval, floor = resample(peld, observed, matched, n, y.size, grouped, seed)
+        eld = sorted_eld(x, y, n)
+        return Summary(peld, interval, floor, eld, *_describe(x, y, n, peld, floor))
 
-    return on_samples(statistic, energies, reference)
+    return on_samples(statistic, values, reference)
 
 
 def count_duplicates(hashes: Integer[ArrayLike, "n words"]) -> Int[Array, ""]:
     """How many rows repeat an earlier one. A 128-bit hash is a row of four `uint32`."""
-    if not isinstance(hashes, jax.Array):  # JAX would drop the top half of a 64-bit word.
-        words = np.ascontiguousarray(hashes)
-        hashes = words.view(np.uint32) if words.itemsize == 8 else words
-    return _count_duplicates(hashes)
+    if isinstance(hashes, jax.Array):
+        return _count_duplicates(hashes)
+    # NumPy keeps 64-bit words whole, and sorts one key a hundred times faster than XLA sorts four.
+    words = np.asarray(hashes)
+    mixed = np.zeros(len(words), np.uint64)
+    for word in words.T:
+        mixed *= _ODD_MULTIPLIER
+        mixed += word.astype(np.uint64)
+    ordered = np.sort(mixed)
+    repeated = np.append(ordered[1:][ordered[1:] == ordered[:-1]], ordered[-1:])
+    suspects = np.ascontiguousarray(words[repeated[repeated.searchsorted(mixed)] == mixed])
+    rows = suspects.view(f"V{words.itemsize * words.shape[1]}")
+    return jnp.asarray(len(rows) - len(np.unique(rows)))
 
 
 @jax.jit
@@ -91,39 +110,39 @@ def _count_duplicates(hashes: Integer[Array, "n words"]) -> Int[Array, ""]:
 
 
 @jax.jit
-def _shift(x: Float[Array, " n"], y: Float[Array, " m"]) -> Float[Array, ""]:
+def _shift(x: Float[Array, " n"], y: Float[Array, " m"], n: Size) -> Float[Array, ""]:
     centre = y.mean()  # Subtracted first, so that a small shift of large energies keeps its digits.
-    return (x - centre).mean() - (y - centre).mean()
+    return (x - centre).mean(where=jnp.arange(x.size) < n) - (y - centre).mean()
 
 
 @jax.jit
-def _spread_ratio(x: Float[Array, " n"], y: Float[Array, " m"]) -> Float[Array, ""]:
-    return _spread(x) / _spread(y)
+def _spread_ratio(x: Float[Array, " n"], y: Float[Array, " m"], n: Size) -> Float[Array, ""]:
+    return _spread(x, n) / _spread(y, y.size)
 
 
-def _spread(values: Float[Array, " n"]) -> Float[Array, ""]:
-    return (values - values[0]).std()  # Exactly 0 for a constant.
+def _spread(values: Float[Array, " n"], n: Size) -> Float[Array, ""]:
+    return (values - values[0]).std(where=jnp.arange(values.size) < n)  # Exactly 0 for a constant.
 
 
 @jax.jit
-def _sorted_band_mass(x: Float[Array, " n"], y: Float[Array, " m"]) -> Float[Array, " 5"]:
-    below = rank_counts(x, y, (2 * y.size * np.array(BAND_EDGES[1:-1]) - 1) // 100)
-    return jnp.diff(below, prepend=0, append=x.size).astype(x.dtype) / x.size
+def _sorted_band_mass(x: Float[Array, " n"], y: Float[Array, " m"], n: Size) -> Float[Array, " 5"]:
+    below = rank_counts(x, y, n, (2 * y.size * np.array(BAND_EDGES[1:-1]) - 1) // 100)
+    return jnp.diff(below, prepend=0, append=n).astype(x.dtype) / n
 
 
 @jax.jit
 def _describe(
-    x: Float[Array, " n"], y: Float[Array, " m"], matched: Array
+    x: Float[Array, " n"], y: Float[Array, " m"], n: Size, peld: Array, floor: Array
 ) -> tuple[Array, Array, Array, Array]:
-    difference, ratio = _shift(x, y), _spread_ratio(x, y)
-    sds = jnp.abs(difference) / _spread(y)
+    difference, ratio = _shift(x, y, n), _spread_ratio(x, y, n)
+    sds = jnp.abs(difference) / _spread(y, y.size)
     direction = jnp.where(difference > 0, Regime.TOO_NOISY.value, Regime.TOO_SMOOTH.value)
     first_that_holds = [
-        (matched, Regime.MATCHED.value),
+        (peld <= floor, Regime.MATCHED.value),
         (sds >= _FAR_SDS, direction),
         (ratio < _NARROW, Regime.OVER_CONCENTRATED.value),
         ((ratio <= _BROAD) & (sds >= _SHIFTED_SDS), direction),
     ]
     conditions, regimes = zip(*first_that_holds, strict=True)
     regime = jnp.select(conditions, regimes, Regime.BROAD_SHIFTED.value).astype(jnp.int32)
-    return difference, ratio, _sorted_band_mass(x, y), regime
+    return difference, ratio, _sorted_band_mass(x, y, n), regime

@@ -4,23 +4,28 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float
 
 from eld_jax.errors import InputError
 from eld_jax.stats.curve import Curve, Levels, area, heights, matched_curve, observed_curve
 from eld_jax.stats.distances import sorted_peld
-from eld_jax.stats.samples import Energies, Reference, on_samples, sort
+from eld_jax.stats.noise import (
+    CELLS,
+    GroupedSample,
+    Groups,
+    Seed,
+    grouped_noise,
+    independent_noise,
+    tally_groups,
+)
+from eld_jax.stats.samples import Energies, Reference, Size, on_samples, padded, sort
 
-_FLOOR_DRAWS, _INTERVAL_DRAWS = 2000, 1000
-_LARGEST_RESAMPLE = 128
-_CELLS = 256
+_INTERVAL_DRAWS = 1000
 _CONTACT_SDS = 1.0
 _Z = 1.96
+_FEW_GROUPS = 3
 # pELD and its floor are summed differently, and for a constant sample they are equal.
 _ROUNDING = 1e-6
-
-Seed = int | Int[Array, ""]
-Size = int | Int[Array, ""]
 
 
 class Uncertainty(NamedTuple):
@@ -28,17 +33,22 @@ class Uncertainty(NamedTuple):
     floor: Float[Array, ""]
 
 
-def peld_interval(energies: Energies, *, reference: Reference, seed: Seed = 0) -> Float[Array, "2"]:
+def peld_interval(
+    energies: Energies, *, reference: Reference, groups: Groups | None = None, seed: Seed = 0
+) -> Float[Array, "2"]:
     """A 95% interval for the pELD of the distributions that the two samples came from.
 
     It allows for the noise in both samples, and for pELD's upward bias, so it can reach 0.
+    `groups` has a label for each energy; those that share one are resampled together.
     """
+    values, n = padded(energies)
+    grouped = None if groups is None else tally_groups(energies, groups)
 
     def statistic(x: Array, y: Array) -> Array:
         x, y = sort(x), sort(y)
-        return resample(*measure(x, y), x.size, y.size, seed).interval
+        return resample(*measure(x, y, n), n, y.size, grouped, seed).interval
 
-    return on_samples(statistic, energies, reference)
+    return on_samples(statistic, values, reference)
 
 
 def peld_floor(n: Size, *, reference: Reference, seed: Seed = 0) -> Float[Array, ""]:
@@ -50,21 +60,35 @@ def peld_floor(n: Size, *, reference: Reference, seed: Seed = 0) -> Float[Array,
 
 @jax.jit
 def _floor_alone(y: Float[Array, " m"], n: Size, seed: Seed) -> Float[Array, ""]:
-    return _floor(matched_curve(sort(y)), _draw_noise(n, y.size, seed))
+    return _floor(matched_curve(sort(y)), independent_noise(n, y.size, seed))
 
 
 @jax.jit
-def measure(x: Float[Array, " n"], y: Float[Array, " m"]) -> tuple[Float[Array, ""], Curve, Curve]:
+def measure(
+    x: Float[Array, " n"], y: Float[Array, " m"], n: Size
+) -> tuple[Float[Array, ""], Curve, Curve]:
     """All that `resample` needs of two sorted samples, so that it compiles once for every size."""
-    return sorted_peld(x, y), observed_curve(x, y), matched_curve(y)
+    return sorted_peld(x, y, n), observed_curve(x, y, n), matched_curve(y)
 
 
 @jax.jit
 def resample(
-    peld: Float[Array, ""], observed: Curve, matched: Curve, n: Size, m: Size, seed: Seed
+    peld: Float[Array, ""],
+    observed: Curve,
+    matched: Curve,
+    n: Size,
+    m: Size,
+    grouped: GroupedSample | None,
+    seed: Seed,
 ) -> Uncertainty:
-    noise = _draw_noise(n, m, seed)
+    noise = independent_noise(n, m, seed)
     floor = _floor(matched, noise)
+    if grouped is not None:
+        n = grouped.units
+        noise = noise.at[1].set(grouped_noise(grouped, seed))
+        # Few groups understate their own noise, and one group says nothing of it.
+        wider = noise.at[1].multiply(1 + _FEW_GROUPS / n)
+        floor = jnp.where(n > 1, jnp.maximum(floor, _floor(matched, wider)), 0.5)
     height = heights(observed)[None]
     error = jax.vmap(heights)(_perturb(observed, noise[:, :_INTERVAL_DRAWS])) - height
     below, above = _margins(height, error)
@@ -104,33 +128,12 @@ def _floor(matched: Curve, noise: Float[Array, "2 draws cells+1"]) -> Float[Arra
     return jnp.quantile(jax.vmap(area)(_perturb(matched, noise)), 0.95) + _ROUNDING
 
 
-def _draw_noise(n: Size, m: Size, seed: Seed) -> Float[Array, "2 draws cells+1"]:
-    """How far the CDFs of `m` and of `n` uniform values stray from the diagonal.
-
-    A large sample is stood in for by a smaller one with its error scaled down, which has the
-    same mean and covariance.
-    """
-    shape = (2, _FLOOR_DRAWS, _LARGEST_RESAMPLE)
-    cells = jax.random.bits(jax.random.key(seed), shape, jnp.uint32) % _CELLS
-
-    def stray(cells: Array, size: Array) -> Array:
-        drawn = jnp.minimum(size, _LARGEST_RESAMPLE)
-        weights = (jnp.arange(_LARGEST_RESAMPLE) < drawn) / drawn
-        shares = jax.vmap(lambda row: jnp.bincount(row, weights, length=_CELLS))(cells)
-        return (
-            jnp.pad(jnp.cumsum(shares - 1 / _CELLS, axis=1), ((0, 0), (1, 0)))
-            * (drawn / size) ** 0.5
-        )
-
-    return jax.vmap(stray)(cells, jnp.array([m, n], jnp.float32))
-
-
 def _perturb(curve: Curve, noise: Float[Array, "2 draws cells+1"]) -> Curve:
     """The curves that fresh samples would give if `curve` were the true one."""
 
     def perturb(levels: Levels, stray: Array) -> Array:
-        cell = jnp.minimum((levels * _CELLS).astype(jnp.int32), _CELLS - 1)
-        within = (levels * _CELLS - cell)[None]
+        cell = jnp.minimum((levels * CELLS).astype(jnp.int32), CELLS - 1)
+        within = (levels * CELLS - cell)[None]
         return levels[None] + (1 - within) * stray[:, cell] + within * stray[:, cell + 1]
 
     return Curve(*map(perturb, curve, noise))

@@ -69,7 +69,7 @@ def test_broken_files_are_listed_and_the_rest_kept(eld, tmp_path, scorer_folder,
     assert all(name in done.err for name in broken)
     assert pq.read_table(tmp_path / "table").num_rows == good
     listed = json.loads((tmp_path / "table/_skipped.json").read_text())
-    assert listed[1] == {"id": "empty.png", "cause": "is empty"}
+    assert listed[1] == {"id": "empty.png", "cause": "is empty", "is_shard": False}
 
     for candidate in (folder, tmp_path / "table"):
         done = eld("compare", candidate, "--scorer", scorer_folder, "--json")

@@ -6,7 +6,7 @@ import jax
 import numpy as np
 import pytest
 
-from eld_jax import load_scorer
+from eld_jax import export_scorer, load_scorer
 from eld_jax.scorers.registry import MODELS, model_config
 from eld_jax.scorers.storage import write_scorer
 from eld_jax.units import db_per_nat
@@ -45,7 +45,7 @@ def test_energy_depends_on_the_image_alone(each, images):
     assert_same(dataclasses.replace(each, batch_size=1)(images), together, each)
 
 
-def test_eight_devices_share_the_batch_and_agree(each, images, tmp_path):
+def test_eight_devices_agree_sharded_and_under_pmap(each, images, tmp_path):
     write_scorer(each, tmp_path)
     np.save(tmp_path / "images.npy", images)
     script = """
@@ -55,10 +55,13 @@ scorer = eld_jax.load_scorer(sys.argv[1], batch_size=10)
 images = np.load(sys.argv[1] + "/images.npy")
 shards = scorer.compiled.dispatch(images[:3]).addressable_shards
 assert [shard.data.shape for shard in shards] == [(2,)] * 8
+mapped = jax.pmap(scorer.energy_fn)(np.float32(images[:16] / 255).reshape(8, 2, 16, 16, 3))
+np.save(sys.argv[1] + "/mapped.npy", np.ravel(mapped))
 np.save(sys.argv[1] + "/energies.npy", scorer(images))
 """
     run_python("-c", script, tmp_path)
     assert_same(np.load(tmp_path / "energies.npy"), each(images), each)
+    assert_same(np.load(tmp_path / "mapped.npy"), each(images)[:16], each)
 
 
 def test_folding_keeps_the_energy_and_drops_the_conditioning(each, images):
@@ -87,6 +90,26 @@ def test_half_precision_is_close_and_sums_in_float32(each, images, precision):
     sums = [line for line in text.splitlines() if "stablehlo.reduce" in line]
     assert sums
     assert not any("f16" in line for line in sums)
+
+
+def test_it_exports_for_every_platform_and_any_batch(each, images, tmp_path):
+    export_scorer(each, tmp_path / "energy.jax")
+    exported = jax.export.deserialize(bytearray((tmp_path / "energy.jax").read_bytes()))
+    assert exported.platforms == ("cpu", "cuda", "tpu")
+    assert exported.has_vjp()
+    for count in (1, 5):
+        energies = exported.call(np.float32(images[:count] / 255))
+        np.testing.assert_allclose(energies, each(images)[:count], atol=1e-3 * np.ptp(each(images)))
+
+
+@pytest.mark.parametrize(("platform", "precision"), [("tpu", "bfloat16"), ("cuda", "float16")])
+def test_it_lowers_sharded_in_half_precision(each, platform, precision):
+    mesh = jax.sharding.AbstractMesh((8,), ("batch",), axis_types=(jax.sharding.AxisType.Auto,))
+    by_batch = jax.NamedSharding(mesh, jax.P("batch"))
+    images = jax.ShapeDtypeStruct((16, *each.image_shape), np.float32, sharding=by_batch)
+    energy = jax.jit(dataclasses.replace(each, precision=precision).energy_fn)
+    exported = jax.export.export(energy, platforms=[platform])(images)
+    assert (exported.nr_devices, exported.out_avals[0].shape) == (8, (16,))
 
 
 def test_pure_core_is_differentiable(each, images):

@@ -27,6 +27,27 @@ def test_first_use_inside_a_trace_leaks_nothing(scorer):
     np.testing.assert_allclose(fresh(images), traced, rtol=1e-4)
 
 
+def test_the_pure_core_runs_inside_a_sampling_loop(scorer):
+    @jax.jit
+    def sample(x):
+        def step(x, _):
+            return 0.9 * x, scorer.energy_fn(scorer.preprocess(x))
+
+        return jax.lax.scan(step, x, length=3)[1]
+
+    start = jax.device_put(np.float32(textures(2, size=32, channels=3) / 255))
+    expected = [scorer.energy_fn(scorer.preprocess(0.9**i * start)) for i in range(3)]
+    np.testing.assert_allclose(sample(start), expected, rtol=1e-4)
+
+
+def test_an_export_replaces_only_an_export(eld, scorer_folder, tmp_path):
+    command = ("export", "--scorer", scorer_folder, "-o", tmp_path / "energy.jax")
+    assert [eld(*command).status for _ in range(2)] == [0, 0]
+    (tmp_path / "energy.jax").write_text("my notes")
+    assert eld(*command).refused("not an export")
+    assert (tmp_path / "energy.jax").read_text() == "my notes"
+
+
 @pytest.mark.parametrize("images", [np.zeros((2, 16, 16, 1)), textures(2, size=8), textures(1)[0]])
 def test_call_refuses_other_inputs(scorer, images):
     with pytest.raises(InputError, match="uint8"):

@@ -10,7 +10,7 @@ import xxhash
 
 from eld_jax import InputError, score_to_table
 from eld_jax.scoring import update
-from eld_jax.scoring.table import read_table
+from eld_jax.scoring.table_reader import read_table
 from eld_jax.sources.preprocess import Preprocessing
 from tests.helpers import encode, random_scorer, textures, write_folder, write_parquet
 
@@ -55,7 +55,7 @@ def test_one_row_per_image_as_pyarrow_reads_it(folder, table, scorer):
     description = json.loads((table / "_table.json").read_text())
     assert description["format_version"] == 1
     assert description["origin"]["fingerprint"] == scorer.fingerprint
-    assert (description["precision"], description["source"]) == ("float32", str(folder))
+    assert (description["precision"], description["source"]) == ("float32", [str(folder)])
 
 
 def test_a_rerun_follows_the_source(folder, table, scorer, tmp_path):
@@ -91,7 +91,7 @@ def test_an_interrupted_run_keeps_its_work_and_is_not_compared(folder, table, sc
 def test_a_damaged_part_is_noticed_and_mended(folder, table, scorer, damage):
     score_to_table(folder, table, scorer)
     before = rows(table)
-    damage(table / "part-000000.parquet")
+    damage(table / "part-000000-0000.parquet")
     with pytest.raises(InputError, match="eld score again"):
         read_table(table)
     score_to_table(folder, table, scorer)

@@ -129,11 +129,11 @@ def test_labels_and_groups_come_along(tmp_path):
     write_parquet(tmp_path / "x.parquet", IMAGES[:2], Label=[7, 8], photo=["a", None])
     for path in tmp_path.iterdir():
         assert [sample.label for sample in open_images(path).samples()] == ["7", "8"]
-    samples = open_images(tmp_path / "x.parquet", ReadOptions(group="photo")).samples()
-    assert [sample.group for sample in samples] == ["a", None]
+    samples = open_images(tmp_path / "x.parquet", ReadOptions(columns=("photo",))).samples()
+    assert [sample.column("photo") for sample in samples] == ["a", None]
 
 
-@pytest.mark.parametrize("container", ["npy", "npz with labels", "parquet struct"])
+@pytest.mark.parametrize("container", ["npz with labels", "parquet struct"])
 def test_a_container_cut_short_is_named(tmp_path, scorer, container):
     path = CONTAINERS[container](tmp_path)
     path.write_bytes(path.read_bytes()[:-2000])

@@ -12,8 +12,9 @@ from eld_jax.sources.base import ReadOptions
 from eld_jax.sources.images import open_images
 from eld_jax.sources.preprocess import Preprocessing
 from eld_jax.sources.records import READERS
+from eld_jax.sources.skipped import Skipped
 from eld_jax.sources.tfds_download import prepare_if_missing
-from eld_jax.sources.threads import decode_source
+from eld_jax.sources.workers import decode_source
 from tests.helpers import prepare_tfds, textures
 
 IMAGES = textures(12, size=8, channels=3)
@@ -70,8 +71,8 @@ def test_every_format_gives_its_images_and_labels(root, file_format):
 
     shard = next(folder.glob("*train*"))
     shard.write_bytes(shard.read_bytes()[: shard.stat().st_size // 1000 or 400])
-    with pytest.raises(InputError, match=shard.name):
-        pixels_by_label(folder)
+    damage = [each for each in open_images(folder).samples() if isinstance(each, Skipped)]
+    assert [(each.id, each.is_shard) for each in damage] == [(shard.name, True)]
 
 
 def test_a_name_means_its_newest_version(root):
@@ -83,8 +84,8 @@ def test_a_name_means_its_newest_version(root):
 
 
 def test_a_feature_groups_the_images(root):
-    source = open_images(prepare_tfds(root, IMAGES), ReadOptions(group="origin/photo"))
-    assert all(s.group == f"photo {int(s.label) // 2}" for s in source.samples())
+    source = open_images(prepare_tfds(root, IMAGES), ReadOptions(columns=("origin/photo",)))
+    assert all(s.column("origin/photo") == f"photo {int(s.label) // 2}" for s in source.samples())
 
 
 def test_the_older_layout_of_features_is_read(root):
@@ -122,7 +123,7 @@ def test_refusals(root):
         ("tfds:", {}, "neither"),
         ("tfds:textures@valid", {}, "no split 'valid'"),
         (folder, {"column": "label"}, "has the images image"),
-        (folder, {"group": "photo"}, "origin/photo"),
+        (folder, {"columns": ("photo",)}, "origin/photo"),
     ]:
         with pytest.raises(InputError, match=message):
             open_images(name, ReadOptions(**options))

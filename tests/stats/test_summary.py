@@ -3,9 +3,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.stats import norm, percentileofscore
+from scipy.stats import norm, percentileofscore, wasserstein_distance
 
 from eld_jax import Regime, band_mass, count_duplicates, shift, spread_ratio, summarise
+from tests.stats.test_distances import brute_force_peld
 
 
 def normal(n, mean=0.0, sd=1.0):
@@ -81,3 +82,36 @@ def test_duplicates_match_numpy(seed):
 
 def test_duplicates_keep_all_64_bits():
     assert count_duplicates(np.uint64([[1], [1 + 2**40], [1]])) == 1
+
+
+@given(st.integers(0, 10**6))
+def test_duplicates_on_the_host_match_numpy(seed):
+    hashes = np.random.default_rng(seed).integers(2, size=(12, 4), dtype=np.uint32)
+    assert count_duplicates(hashes) == 12 - len(np.unique(hashes, axis=0))
+
+
+def test_rows_that_mix_to_one_key_are_not_duplicates():
+    assert count_duplicates(np.uint64([[1, 0], [0, 0x9E3779B97F4A7C15]])) == 0
+
+
+@given(n=st.integers(1, 700), seed=st.integers(0, 10**6))
+def test_padding_changes_no_statistic(n, seed):
+    rng = np.random.default_rng(seed)
+    x, y = np.float32(rng.integers(40, size=n)), np.float32(rng.integers(5, 45, size=300))
+    summary = summarise(x, reference=y)
+    ranks = np.round(percentileofscore(y, x, kind="mean"), 6)
+    assert summary.peld == pytest.approx(brute_force_peld(x, y), abs=1e-6)
+    assert summary.eld == pytest.approx(wasserstein_distance(x, y), rel=1e-5)
+    assert summary.shift == pytest.approx(x.mean() - y.mean(), abs=1e-4)
+    assert summary.spread_ratio == pytest.approx(x.std() / y.std(), rel=1e-5)
+    bands = np.histogram(ranks, [0, 5, 25, 75, 95, 100])[0] / n
+    np.testing.assert_allclose(summary.band_mass, bands, atol=1e-6)
+
+
+def test_many_sizes_share_one_compilation(rng, caplog):
+    y = normal(2500)
+    summarise(normal(200), reference=y)
+    with jax.log_compiles():
+        for n in (1, 77, 2499):
+            summarise(normal(n), reference=y)
+    assert not [message for message in caplog.messages if "Compiling" in message]

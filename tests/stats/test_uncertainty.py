@@ -2,7 +2,7 @@ import jax
 import numpy as np
 import pytest
 
-from eld_jax import peld, peld_floor, peld_interval
+from eld_jax import peld, peld_floor, peld_interval, summarise
 from experiments.interval_coverage import Case, simulate
 from tests.stats.test_distances import brute_force_peld
 
@@ -42,3 +42,28 @@ def test_floor_under_jit_and_vmap(rng):
     y = np.float32(rng.normal(size=2500))
     floors = jax.jit(jax.vmap(lambda n: peld_floor(n, reference=y)))(np.array([10, 1000]))
     np.testing.assert_allclose(floors, [peld_floor(n, reference=y) for n in (10, 1000)], rtol=1e-4)
+
+
+def test_groups_restore_the_coverage_that_related_images_lose():
+    case = Case(0.4, 1, 1000, 2500, per_group=25)
+    assert simulate(case, trials=150).coverage >= 0.93
+    assert simulate(case, trials=40, use_groups=False).coverage < 0.8
+
+
+def test_copies_in_groups_count_as_one_image(rng):
+    x, y = np.float32(rng.normal(0.5, 1, 200)), np.float32(rng.normal(size=2500))
+    alone = summarise(x, reference=y)
+    copies = summarise(np.tile(x, 10), reference=y, groups=np.tile(x, 10).astype(str))
+    np.testing.assert_allclose(copies.peld_interval, alone.peld_interval, atol=0.006)
+    assert copies.peld_floor == pytest.approx(float(alone.peld_floor), rel=0.08)
+
+
+def test_more_groups_than_units_are_pooled(rng):
+    x, y = np.float32(rng.normal(0.5, 1, 3000)), np.float32(rng.normal(size=2500))
+    grouped = peld_interval(x, reference=y, groups=np.arange(3000))
+    np.testing.assert_allclose(grouped, peld_interval(x, reference=y), atol=0.003)
+
+
+def test_one_group_shows_nothing(rng):
+    x, y = np.float32(rng.normal(0.5, 1, 200)), np.float32(rng.normal(size=2500))
+    assert peld_interval(x, reference=y, groups=np.zeros(200)).tolist() == [0, 0.5]

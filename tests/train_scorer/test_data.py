@@ -21,7 +21,7 @@ CONFIG = make_config(height=16, width=16, holdout=0.25)
 
 
 def cached(images, folder, config=CONFIG, group=None):
-    source = open_images(images, ReadOptions(group=group))
+    source = open_images(images, ReadOptions(columns=(group,) if group else ()))
     contents = write_cache(source, config.preprocessing, folder / "cache")
     return ImageSet.open(folder / "cache", contents, config.preprocessing)
 

@@ -2,11 +2,8 @@
 
 import itertools
 import json
-import os
 import shutil
 import signal
-import socket
-import time
 
 import jax
 import numpy as np
@@ -15,7 +12,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from eld_jax import InputError, load_scorer
 from eld_jax.files import hold
-from tests.helpers import finish, run_python, start_python, textures
+from tests.helpers import finish, joining, kill_when, run_python, start_python, textures
 from train_scorer import step
 from train_scorer.run import train
 
@@ -69,24 +66,6 @@ def stopped(_stopped, tmp_path):
     return shutil.copytree(_stopped, tmp_path / "run")
 
 
-def kill_when(process, is_moment):
-    """The process is frozen and looked at again, so that the moment cannot slip by."""
-    deadline = time.monotonic() + 300
-    try:
-        while process.poll() is None and time.monotonic() < deadline:
-            if is_moment():
-                process.send_signal(signal.SIGSTOP)
-                os.waitpid(process.pid, os.WUNTRACED)
-                if is_moment():
-                    return
-                process.send_signal(signal.SIGCONT)
-            time.sleep(0.005)
-    finally:
-        process.kill()
-        _, errors = process.communicate()
-    pytest.fail(f"the moment never came: {errors}")
-
-
 def test_three_kills_change_no_bit(tiny, tmp_path):
     run = tmp_path / "run"
     command = ("-m", "train_scorer", tiny.data, "-o", run, *tiny.flags, "--checkpoint-seconds")
@@ -131,12 +110,9 @@ def test_a_run_resumes_on_more_devices(tiny, stopped):
 
 
 def test_two_hosts_agree_with_one_and_resume_on_one(tiny, tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        address = f"127.0.0.1:{free.getsockname()[1]}"
     run = tmp_path / "run"
     command = ("-m", "train_scorer", tiny.data, "-o", run, *tiny.flags, "--checkpoint-seconds", 0)
-    joining = ("--coordinator", address, "--hosts", 2, "--host-index")
-    hosts = [start_python(*command, *joining, index) for index in range(2)]
+    hosts = [start_python(*command, *flags) for flags in joining(2)]
     try:
         assert ["--scorer" in finish(host) for host in hosts] == [True, False]
     finally:

@@ -12,6 +12,7 @@ from jax.experimental import multihost_utils
 from eld_jax.errors import InputError
 
 _LOOPBACK = ("localhost:", "127.", "[::1]:")
+_joined_here = threading.Event()
 
 
 def join(coordinator: str | None, count: int | None, index: int | None) -> None:
@@ -32,6 +33,17 @@ def join(coordinator: str | None, count: int | None, index: int | None) -> None:
         )
     except (ValueError, RuntimeError) as error:
         raise InputError(f"the hosts could not join: {error}") from error
+    _joined_here.set()
+    wait_for_all("joined")  # The first exchange has a short time limit, so make it now.
+
+
+def part_ways() -> None:
+    """From here on no host waits for another, or is stopped when another dies.
+
+    A program that joined its hosts by itself may need them again, so they are left joined.
+    """
+    if _joined_here.is_set():
+        jax.distributed.shutdown()
 
 
 def is_first() -> bool:
@@ -43,6 +55,31 @@ def any_host(*flags: bool) -> list[bool]:
     if jax.process_count() == 1:
         return list(flags)
     return multihost_utils.process_allgather(np.array(flags)).any(axis=0).tolist()
+
+
+@contextmanager
+def together() -> Iterator[None]:
+    """Every host ends this block before any goes on. If one is refused, all stop."""
+    try:
+        yield
+    except (InputError, OSError):
+        any_host(True)
+        raise
+    if any_host(False)[0]:
+        raise InputError("another host could not start; its own output says why")
+
+
+def require_equal(value: bytes, what: str) -> None:
+    if jax.process_count() > 1:
+        values = multihost_utils.process_allgather(np.frombuffer(value, np.uint8))
+        if (values != values[0]).any():
+            raise InputError(f"the hosts have different {what}")
+
+
+def from_first(count: int) -> int:
+    if jax.process_count() == 1:
+        return count
+    return int(multihost_utils.broadcast_one_to_all(np.uint32(count)))
 
 
 def wait_for_all(name: str) -> None:

@@ -1,0 +1,154 @@
+"""From paths, URLs, globs and brace ranges to the names of files under one root."""
+
+import glob
+import math
+import os
+import posixpath
+import re
+from collections import deque
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from braceexpand import braceexpand
+
+from eld_jax.errors import InputError, reading
+from eld_jax.sources.base import Location
+from eld_jax.sources.remote import RemotePath, is_url
+
+_MAX_RANGE = 1_000_000
+_WILD = re.compile(r"[*?\[{]")
+
+
+class Found(NamedTuple):
+    """`paths` are the absolute forms of what was asked for."""
+
+    root: Location
+    names: list[str]
+    paths: tuple[str, ...]
+
+
+def as_path(name: str | os.PathLike[str]) -> Path:
+    if not os.fspath(name):  # An unset shell variable must not mean the working folder.
+        raise InputError("a path is empty")
+    return Path(name)
+
+
+def as_location(name: str | os.PathLike[str]) -> Location:
+    text = os.fspath(name).removeprefix("file://")
+    return RemotePath.parse(text) if is_url(text) else as_path(text)
+
+
+def is_hidden(name: str) -> bool:
+    """Such files are thumbnails, resource forks and editors' copies."""
+    return any(part.startswith(".") or part == "__MACOSX" for part in name.split("/"))
+
+
+def locate(paths: Sequence[Location], file_suffixes: tuple[str, ...]) -> Found:
+    """A URL is taken for a folder unless it has one of `file_suffixes`."""
+    each = [_locate(path, file_suffixes) for path in paths]
+    if len(each) == 1:
+        return each[0]
+    roots = [str(found.root) for found in each]
+    if len({root.rpartition("://")[0] for root in roots}) > 1:
+        raise InputError(f"{paths[0]} and the others do not lie in one place; score them apart")
+    root = each[0].root
+    while not all(f"{other}/".startswith(f"{str(root).rstrip('/')}/") for other in roots):
+        if root.parent == root:
+            raise InputError(f"{paths[0]} and the others share no folder; score them apart")
+        root = root.parent
+    names = {
+        posixpath.join(str(found.root).removeprefix(str(root)).lstrip("/"), name)
+        for found in each
+        for name in found.names
+    }
+    return Found(root, sorted(names), tuple(sorted({found.paths[0] for found in each})))
+
+
+def _locate(path: Location, file_suffixes: tuple[str, ...]) -> Found:
+    is_remote = isinstance(path, RemotePath)
+    if isinstance(path, Path) and os.path.lexists(path):
+        if not path.is_dir():
+            return _one_file(path.parent.resolve() / path.name)
+        root = path.resolve()
+        return Found(root, list_files(root), (str(root),))
+    if _WILD.search(str(path)):
+        return _expand(path)
+    if not is_remote:
+        raise InputError(f"{path} does not exist")
+    assert isinstance(path, RemotePath)
+    if path.name.lower().endswith(file_suffixes):
+        return _one_file(path)
+    return Found(path, [name for name in path.find() if not is_hidden(name)], (str(path),))
+
+
+def _one_file(path: Location) -> Found:
+    return Found(path.parent, [path.name], (str(path),))
+
+
+def _expand(path: Location) -> Found:
+    root = path
+    parts: list[str] = []
+    while _WILD.search(str(root)) and not (isinstance(root, Path) and root.is_dir()):
+        root, parts = root.parent, [root.name, *parts]
+    root = root.resolve() if isinstance(root, Path) else root
+    pattern = "/".join(parts)
+    if _count_choices(pattern) > _MAX_RANGE:
+        raise InputError(f"{path} names over {_MAX_RANGE:,} files, which is the limit")
+    try:
+        choices = list(braceexpand(pattern, escape=False))
+    except ValueError:
+        raise InputError(f"{path} does not exist, and its braces do not pair up") from None
+
+    names: set[str] = set()
+    for choice in choices:
+        if isinstance(root, RemotePath):
+            names.update(root.find(choice) if _WILD.search(choice) else [choice])
+            continue
+        matches = glob.glob(choice, root_dir=root, recursive=True)
+        if not matches and not _WILD.search(choice):
+            raise InputError(f"{root / choice} does not exist")
+        for match in map(posixpath.normpath, matches):
+            inside = list_files(root / match) if (root / match).is_dir() else None
+            names.update([match] if inside is None else (f"{match}/{name}" for name in inside))
+    if not names:
+        raise InputError(f"{path} does not exist, and matches no file")
+    return Found(root, sorted(names), (str(root / pattern),))
+
+
+def _count_choices(pattern: str) -> int:
+    """At least as many as the braces give. Expanding them to find out could fill the memory."""
+    numbers = (abs(int(b) - int(a)) + 1 for a, b in re.findall(r"(-?\d+)\.\.(-?\d+)", pattern))
+    letters = (abs(ord(b) - ord(a)) + 1 for a, b in re.findall(r"([A-z])\.\.([A-z])", pattern))
+    lists = (part.count(",") + 1 for part in re.split("[{}]", pattern))
+    return math.prod([*numbers, *letters, *lists])
+
+
+def list_files(root: Path) -> list[str]:
+    """Sorted paths relative to `root`, but for hidden ones.
+
+    Links are followed last, and each folder is entered once, under its real name if it has one.
+    """
+    names: list[str] = []
+    entered = set()
+    waiting = deque([(os.fspath(root), "")])
+    while waiting:
+        folder, prefix = waiting.popleft()
+        with reading(folder):
+            status = os.stat(folder)
+            if (status.st_dev, status.st_ino) in entered:
+                continue
+            entered.add((status.st_dev, status.st_ino))
+            real, linked = [], []
+            for entry in os.scandir(folder):
+                if is_hidden(entry.name):
+                    continue
+                if entry.is_dir(follow_symlinks=False):
+                    real.append((entry.path, f"{prefix}{entry.name}/"))
+                elif entry.is_symlink() and os.path.isdir(entry.path):
+                    linked.append((entry.path, f"{prefix}{entry.name}/"))
+                else:
+                    names.append(prefix + entry.name)
+        waiting.extendleft(sorted(real))
+        waiting.extend(sorted(linked))
+    return sorted(names)

@@ -1,0 +1,32 @@
+import numpy as np
+import pytest
+from scipy import fft
+from scipy.stats import multivariate_normal
+
+from eld_jax import compare
+from experiments import benchmark_scale, gaussian_spectrum, two_modes
+
+
+def test_dual_score_matching_finds_the_gap_between_two_modes():
+    scales = np.array(two_modes.SCALES)
+    truth = two_modes.true_energy(scales, 200)
+    assert truth[1] - truth[0] == pytest.approx(200 * np.log(4))
+    learnt = two_modes.learn(scales, dual=True, d=200, steps=2000, seed=0)
+    assert np.diff(learnt) == pytest.approx(np.diff(truth), rel=0.05)
+
+
+def test_the_gaussian_images_have_the_stated_density(rng):
+    basis = fft.dctn(np.eye(16).reshape(16, 4, 4), axes=(1, 2), norm="ortho").reshape(16, 16)
+    density = multivariate_normal(
+        np.full(16, 0.5), basis * gaussian_spectrum.spectrum(4).ravel() @ basis.T
+    )
+    images = gaussian_spectrum.sample(4000, 4, rng)
+    energies = gaussian_spectrum.true_energies(images)
+    np.testing.assert_allclose(energies, -density.logpdf(images.reshape(-1, 16) / 255))
+    assert energies.mean() == pytest.approx(density.entropy(), abs=0.2)
+
+
+def test_the_benchmarks_table_is_a_real_one(tmp_path):
+    benchmark_scale.write_table(tmp_path / "table", 1000)
+    (row,) = compare(tmp_path / "table")
+    assert (row.n, row.duplicates) == (1000, 10)
