@@ -10,7 +10,7 @@ from jaxtyping import Float32, PRNGKeyArray
 
 from eld_jax.progress import track
 from eld_jax.scorers.base import DataSummary, DensityModel
-from eld_jax.scorers.precision import measure_precision_errors
+from eld_jax.scorers.precision import measure_precision_errors, round_matrices
 from eld_jax.scorers.scorer import Scorer
 from train_scorer import evaluation
 from train_scorer.config import TrainConfig
@@ -48,7 +48,8 @@ def calibrate(
     key: PRNGKeyArray,
     provenance: Mapping[str, Any],
 ) -> Scorer:
-    """Normalise `model` in place, score the reference, and check the half precisions."""
+    """Round and normalise `model` in place, score the reference, and check the half precisions."""
+    round_matrices(model)
     size = evaluation.batch_size(data.training)
     batches = data.training.sample(_NORMALISING_IMAGES).full_batches(size)
     model.normalise((jnp.asarray(batch / np.float32(255)) for batch in batches), key)

@@ -45,8 +45,11 @@ class DensityModel(Protocol):
         """After training, fix whatever constant makes the density integrate to one."""
         ...
 
-    def energy_function(self, arithmetic: Arithmetic) -> EnergyFunction:
-        """`-log p` in nats, as a pure function that is also a pytree of its weights."""
+    def energy_function(self, arithmetic: Arithmetic, blur: float = 0.0) -> EnergyFunction:
+        """`-log p` in nats, as a pure function that is also a pytree of its weights.
+
+        With `blur`, the density is that of images with added noise of this variance.
+        """
         ...
 
 

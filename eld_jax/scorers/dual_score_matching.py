@@ -98,10 +98,10 @@ class DualScoreModel(nnx.Module):
         ]
         self.constant[...] = jnp.float32(np.concatenate(offsets).mean(dtype=np.float64))
 
-    def energy_function(self, arithmetic: Arithmetic) -> EnergyFunction:
-        # At t = 0 the conditioning is constant, so it is computed here, once.
-        conditioning = _condition_clean(self.network)
-        function = partial(_clean_energy, arithmetic=arithmetic)
+    def energy_function(self, arithmetic: Arithmetic, blur: float = 0.0) -> EnergyFunction:
+        # At a fixed t the conditioning is constant, so it is computed here, once.
+        conditioning = _condition(self.network, blur)
+        function = partial(_conditioned_energy, arithmetic=arithmetic)
         return jax.tree_util.Partial(function, self.network, conditioning, self.constant[...])
 
 
@@ -111,11 +111,11 @@ def _offsets(model: DualScoreModel, images: Images, key: PRNGKeyArray) -> Float[
 
 
 @jax.jit
-def _condition_clean(network: Network) -> Any:
-    return network.condition(jnp.zeros(1))
+def _condition(network: Network, t: float) -> Any:
+    return network.condition(jnp.full(1, t, jnp.float32))
 
 
-def _clean_energy(
+def _conditioned_energy(
     network: Network,
     conditioning: Any,
     constant: Float[Array, ""],

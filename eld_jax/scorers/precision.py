@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import jax
 import jax.numpy as jnp
 import numpy as np
+from flax import nnx
 from jaxtyping import UInt8
 
 from eld_jax.nn.layers import Arithmetic
@@ -20,14 +21,22 @@ _FASTER_THAN_FLOAT32 = {"gpu": HALF_PRECISIONS, "tpu": ("bfloat16",)}
 
 
 def default_precision(errors_db: Mapping[str, float], platform: str) -> str:
-    """The fastest precision whose measured error is within the tolerance."""
+    """The fastest precision whose measured error leaves room for worse images than were tried."""
     candidates = _FASTER_THAN_FLOAT32.get(platform, ())
-    return next((p for p in candidates if errors_db.get(p, np.inf) <= TOLERANCE_DB), "float32")
+    return next((p for p in candidates if errors_db.get(p, np.inf) <= TOLERANCE_DB / 2), "float32")
 
 
 def half_precision(platform: str) -> str:
     """float16 keeps three more bits than bfloat16, at the same speed where a device has both."""
     return "bfloat16" if platform == "tpu" else "float16"
+
+
+def round_matrices(model: DensityModel) -> None:
+    """To float16's digits, in place. Their rounding is otherwise most of that precision's error."""
+    for _, weight in nnx.iter_graph(model):
+        if isinstance(weight, nnx.Param) and weight.ndim == 2:
+            fraction, exponent = np.frexp(np.asarray(weight[...]))
+            weight.set_value(jnp.asarray(np.ldexp(np.float32(np.float16(fraction)), exponent)))
 
 
 def measure_precision_errors(

@@ -16,8 +16,8 @@ from jaxtyping import Array, ArrayLike, Float, Float32, UInt8
 
 from eld_jax.errors import InputError
 from eld_jax.nn.cpu_convolutions import for_scoring
-from eld_jax.nn.layers import EXACT, Arithmetic
-from eld_jax.scorers.base import DensityModel, EnergyFunction, ModelConfig
+from eld_jax.nn.layers import EXACT, Arithmetic, direct
+from eld_jax.scorers.base import DensityModel, EnergyFunction, Images, ModelConfig
 from eld_jax.scorers.compiled import CompiledEnergy
 from eld_jax.scorers.precision import TOLERANCE_DB
 from eld_jax.scorers.registry import model_name
@@ -25,6 +25,7 @@ from eld_jax.sources.preprocess import LUMA, Preprocessing
 from eld_jax.units import db_per_nat
 
 _CHECKED_PER_CALL = 16
+_LEVEL_BLUR = (0.5 / 255) ** 2
 
 
 def named_weights(model: DensityModel) -> dict[str, nnx.Variable]:
@@ -70,16 +71,28 @@ class Scorer:
         return digest.hexdigest()[:32]
 
     @cached_property
-    def _energy(self) -> EnergyFunction:
+    def _pure_core(self) -> EnergyFunction:
+        arithmetic = Arithmetic.named(self.precision)
         # The first use may be inside a caller's trace, and what is cached must outlive it.
         with jax.core.eval_context():
-            return self.model.energy_function(Arithmetic.named(self.precision))
+            exact, smooth = (self.model.energy_function(arithmetic, t) for t in (0.0, _LEVEL_BLUR))
+
+        # A well-trained model knows that pixels come in 256 levels. Its energy is several dB/dim
+        # higher between them, and its slope at them says little. Half a level of blur hides them.
+        @jax.custom_jvp
+        def energy(images: Images) -> Float[Array, " n"]:
+            return exact(jnp.round(images * 255) / 255)
+
+        @energy.defjvp
+        def slope(primals: tuple[Images], tangents: tuple[Images]) -> tuple[Array, Array]:
+            return energy(*primals), jax.jvp(smooth, primals, tangents)[1]
+
+        return energy
 
     @cached_property
     def compiled(self) -> CompiledEnergy:
-        energy = self._energy
-        if jax.default_backend() == "cpu":
-            energy = self.model.energy_function(Arithmetic.named(self.precision, for_scoring))
+        convolution = for_scoring if jax.default_backend() == "cpu" else direct
+        energy = self.model.energy_function(Arithmetic.named(self.precision, convolution))
         return CompiledEnergy(energy, self.image_shape, self.batch_size)
 
     def __call__(self, images: UInt8[ArrayLike, "n h w c"]) -> Float32[np.ndarray, " n"]:
@@ -119,17 +132,21 @@ class Scorer:
         return np.concatenate([np.empty(0, np.float32), *self.compiled.stream(batches)])
 
     def energy_fn(self, images: Float[ArrayLike, "*batch h w c"]) -> Float[Array, "*batch"]:
-        """The pure core, for `jit`, `vmap` and `grad`: floats in [0, 1] at `image_shape`."""
+        """The pure core, for `jit`, `vmap` and `grad`: floats in [0, 1] at `image_shape`.
+
+        The value is that of the images rounded to 8 bits, as if they had been saved. The gradient
+        is that of the density blurred by half a level, which follows the trend across levels.
+        """
         pixels = _as_floats(images)
         if pixels.shape[-3:] != self.image_shape:
             raise InputError(
                 f"energy_fn takes images of shape {self.image_shape}, not {pixels.shape[-3:]}; "
                 "scorer.preprocess resizes them"
             )
-        return self._energy(pixels.reshape(-1, *self.image_shape)).reshape(pixels.shape[:-3])
+        return self._pure_core(pixels.reshape(-1, *self.image_shape)).reshape(pixels.shape[:-3])
 
     def preprocess(self, images: Float[ArrayLike, "*batch H W C"]) -> Float[Array, "*batch h w c"]:
-        """Resize gray or RGB floats on the device, as files are, but without rounding to 8 bits."""
+        """Resize gray or RGB floats on the device, with the filter that files get."""
         pixels = _as_floats(images)
         if pixels.ndim < 3 or pixels.shape[-1] not in (1, 3):
             raise InputError(f"preprocess takes [..., h, w, 1 or 3], not {list(pixels.shape)}")

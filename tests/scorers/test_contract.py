@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from eld_jax import export_scorer, load_scorer
+from eld_jax.nn.layers import FLOAT32
 from eld_jax.scorers.registry import MODELS, model_config
 from eld_jax.scorers.storage import write_scorer
 from eld_jax.units import db_per_nat
@@ -112,11 +113,11 @@ def test_it_lowers_sharded_in_half_precision(each, platform, precision):
     assert (exported.nr_devices, exported.out_avals[0].shape) == (8, (16,))
 
 
-def test_pure_core_is_differentiable(each, images):
-    x = np.float32(images[0] / 255)
-    energy = jax.jit(jax.value_and_grad(dataclasses.replace(each).energy_fn))
-    value, gradient = energy(x)
+def test_pure_core_rounds_to_8_bits_and_has_the_blurred_slope(each, images, rng):
+    x = np.float32((images[0] + rng.uniform(-0.4, 0.4, images[0].shape)) / 255)
+    value, gradient = jax.jit(jax.value_and_grad(dataclasses.replace(each).energy_fn))(x)
     assert value == pytest.approx(each(images[:1])[0], rel=1e-4)
     step = 1e-3 * gradient / np.linalg.norm(gradient)
-    slope = (energy(x + step)[0] - energy(x - step)[0]) / 2e-3
-    assert slope == pytest.approx(np.linalg.norm(gradient), rel=0.05)
+    blurred = each.model.energy_function(FLOAT32, (0.5 / 255) ** 2)
+    ahead, behind = jax.jit(blurred)(np.stack([x + step, x - step]))
+    assert (ahead - behind) / 2e-3 == pytest.approx(np.linalg.norm(gradient), rel=0.05)

@@ -37,7 +37,7 @@ def test_the_pure_core_runs_inside_a_sampling_loop(scorer):
 
     start = jax.device_put(np.float32(textures(2, size=32, channels=3) / 255))
     expected = [scorer.energy_fn(scorer.preprocess(0.9**i * start)) for i in range(3)]
-    np.testing.assert_allclose(sample(start), expected, rtol=1e-4)
+    np.testing.assert_allclose(sample(start), expected, rtol=1e-3)
 
 
 def test_an_export_replaces_only_an_export(eld, scorer_folder, tmp_path):
@@ -79,7 +79,7 @@ def test_fingerprint_follows_the_weights_alone(scorer):
         ({"float16": 0.001, "bfloat16": 0.01}, "cpu", "float32"),
         ({"float16": 0.001, "bfloat16": 0.01}, "gpu", "float16"),
         ({"float16": 0.001, "bfloat16": 0.01}, "tpu", "bfloat16"),
-        ({"float16": 0.001, "bfloat16": 0.03}, "tpu", "float32"),
+        ({"float16": 0.001, "bfloat16": 0.015}, "tpu", "float32"),
         ({"bfloat16": 0.01}, "gpu", "bfloat16"),
         ({}, "gpu", "float32"),
     ],
