@@ -12,10 +12,12 @@ from jaxtyping import Array, Float, Float32, UInt8
 
 from eld_jax.errors import InputError
 from eld_jax.scorers.base import EnergyFunction
+from eld_jax.sources.workers import available_cores
 
-# Pixels per device. A CPU is fastest while a batch's activations stay in its cache.
-_CPU_BATCH_PIXELS = 8 * 64 * 64
-_ACCELERATOR_BATCH_PIXELS = 512 * 64 * 64
+# Batch sizes are for 64x64 images. A CPU is fastest while a batch's activations stay in its cache,
+# unless the weights do not fit there either, and reading them is worth sharing.
+_PER_CORE, _PER_CORE_IF_LARGE, _MOST_ON_CPU, _PER_ACCELERATOR = 2, 8, 128, 512
+_LARGE_WEIGHT_BYTES = 4 * 2**20
 _BATCHES_IN_FLIGHT = 2
 
 
@@ -31,10 +33,7 @@ class CompiledEnergy:
         self, function: EnergyFunction, image_shape: tuple[int, int, int], batch_size: int | None
     ):
         devices = jax.local_devices()
-        if batch_size is None:
-            on_cpu = devices[0].platform == "cpu"
-            pixels = _CPU_BATCH_PIXELS if on_cpu else _ACCELERATOR_BATCH_PIXELS
-            batch_size = max(1, pixels // (image_shape[0] * image_shape[1])) * len(devices)
+        batch_size = batch_size or _default_batch_size(function, image_shape)
         self.batch_size = -(-batch_size // len(devices)) * len(devices)
         self._image_shape = image_shape
 
@@ -71,6 +70,16 @@ class CompiledEnergy:
                 yield _unpadded(*in_flight.popleft())
         while in_flight:
             yield _unpadded(*in_flight.popleft())
+
+
+def _default_batch_size(function: EnergyFunction, image_shape: tuple[int, int, int]) -> int:
+    size = _PER_ACCELERATOR * jax.local_device_count()
+    if jax.default_backend() == "cpu":
+        is_large = sum(leaf.nbytes for leaf in jax.tree.leaves(function)) > _LARGE_WEIGHT_BYTES
+        size = min(
+            (_PER_CORE_IF_LARGE if is_large else _PER_CORE) * available_cores(), _MOST_ON_CPU
+        )
+    return max(1, size * 64 * 64 // (image_shape[0] * image_shape[1]))
 
 
 def _unpadded(padded: Float[Array, " size"], count: int) -> Float32[np.ndarray, " count"]:
