@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -54,6 +55,31 @@ def hold(folder: Path, advice: str = "") -> Iterator[None]:
         raise InputError(f"another run is writing {folder}{advice}") from None
     with lock:
         yield
+
+
+def require_vacant(folder: Path) -> None:
+    if not is_vacant(folder):
+        raise InputError(f"{folder} exists and is not an empty folder; choose another, or empty it")
+
+
+@contextmanager
+def filling(folder: Path, last: str = "") -> Iterator[Path]:
+    """A hidden folder inside a vacant one. Its content moves up once it is whole, `last` last."""
+    require_vacant(folder)
+    is_new, hidden = not folder.exists(), folder / f".eld{_PARTIAL_SUFFIX}"
+    with hold(folder):
+        try:
+            require_vacant(folder)
+            shutil.rmtree(hidden, ignore_errors=True)  # That of a killed run.
+            hidden.mkdir()
+            yield hidden
+            for name in sorted(os.listdir(hidden), key=last.__eq__):
+                (hidden / name).rename(folder / name)
+        finally:
+            shutil.rmtree(hidden, ignore_errors=True)
+            (folder / _LOCK).unlink(missing_ok=True)
+            if is_new and not os.listdir(folder):
+                folder.rmdir()
 
 
 def read_versioned(path: Path, newest: int) -> dict[str, Any]:

@@ -29,6 +29,7 @@ from eld_jax.scorers.dual_score_matching import SmallConfig
 from eld_jax.scorers.loading import BUILTIN_FOLDER
 from eld_jax.scorers.storage import write_scorer
 from eld_jax.scoring import table
+from eld_jax.scoring.rows import SCHEMA
 from eld_jax.scoring.scores import Origin
 from eld_jax.sources import workers
 from eld_jax.sources.base import Source
@@ -44,7 +45,7 @@ _WITH_PEAK = """
 import atexit, re, sys
 atexit.register(lambda: print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]))
 """
-_ELD = "from eld_jax.cli.main import main; main()"
+ELD = "from eld_jax.cli.main import main; main()"
 _ELD_TRAIN = "from train_scorer.command import main; main()"
 _SCIPY = """
 import pyarrow.parquet, safetensors.numpy, scipy.stats
@@ -113,7 +114,7 @@ def scoring(root: Path, count: int) -> None:
     for kind in ("files", "tar", "npy"):
         sources = [write_source(root / f"{kind}{n}", kind, n) for n in (count // 10, count)]
         costs = (
-            cost(_ELD, "score", s, "-o", f"{s}.table", "--scorer", root / "scorer") for s in sources
+            cost(ELD, "score", s, "-o", f"{s}.table", "--scorer", root / "scorer") for s in sources
         )
         growth(f"Scoring {count // 10:,} and {count:,} ({kind})", *costs)
 
@@ -129,10 +130,17 @@ def write_table(folder: Path, count: int) -> None:
     """With the built-in scorer's origin, and one row in a hundred a duplicate."""
     folder.mkdir()
     rng, size = np.random.default_rng(0), min(count, 50_000)
-    constant = {"width": 64, "height": 64, "format": "PNG", "label": None, "size": 1, "stamp": "1"}
+    constant = {
+        "contrast": 40,
+        "width": 64,
+        "height": 64,
+        "format": "PNG",
+        "label": None,
+        "size": 1,
+        "stamp": "1",
+    }
     columns = {
-        name: pa.array([value] * size, table.SCHEMA.field(name).type)
-        for name, value in constant.items()
+        name: pa.array([value] * size, SCHEMA.field(name).type) for name, value in constant.items()
     }
     columns |= {"id": pa.array(map(str, range(size))), "offset": pa.array(range(size))}
     for number in range(count // size):
@@ -141,9 +149,10 @@ def write_table(folder: Path, count: int) -> None:
         columns["hash"] = pa.Array.from_buffers(pa.binary(16), size, [None, pa.py_buffer(hashes)])
         columns["energy"] = np.float32(rng.normal(-9000, 3000, size))
         columns["shard"] = pa.repeat(f"{number}.tar", size)
-        table.write_part(table.part_path(folder, number, 0), pa.table(columns, table.SCHEMA))
+        table.write_part(table.part_path(folder, number, 0), pa.table(columns, SCHEMA))
     origin = Origin.of(eld_jax.load_scorer())
-    description = table.Description([], "", {}, origin, "float32", None, 0, count // size)
+    options = {"column": None, "value_range": None}
+    description = table.Description([], "", options, origin, "float32", None, 0, count // size)
     table.write_skipped(folder, [])
     table.write_description(folder, dataclasses.replace(description, rows=count // size * size))
 
@@ -152,7 +161,7 @@ def comparing(root: Path, count: int) -> None:
     write_table(root / "table", count)
     reference = BUILTIN_FOLDER / "reference.safetensors"
     pairs = [
-        (cost(_ELD, "compare", root / "table"), cost(_SCIPY, root / "table", reference))
+        (cost(ELD, "compare", root / "table"), cost(_SCIPY, root / "table", reference))
         for _ in range(3)
     ]
     (seconds, megabytes), (baseline, _) = np.median(pairs, axis=0)

@@ -1,8 +1,14 @@
 import os
+from importlib.metadata import version
 
 os.environ["JAX_PLATFORMS"] = "cpu"  # Also stops JAX from looking for a cloud TPU.
 os.environ["NO_GCE_CHECK"] = "true"  # And Google's libraries from looking for a cloud machine.
 os.environ["no_proxy"] = "127.0.0.1"
+os.environ["HF_HUB_OFFLINE"] = "1"
+# The tests' programs are tiny, so compiling them takes longer than running them.
+os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=1"
+if version("jaxlib").startswith("0.10."):  # Later versions do not have this choice.
+    os.environ["XLA_FLAGS"] += " --xla_cpu_use_fusion_emitters=false"
 
 import dataclasses
 import logging
@@ -18,6 +24,7 @@ from hypothesis import settings
 from eld_jax.cli.main import main as eld_main
 from eld_jax.scorers.storage import write_scorer
 from eld_jax.sources import remote
+from experiments.stand_ins import write_random_resnet
 from tests.helpers import random_scorer, textures
 from tests.server import serve
 from train_scorer.command import main as train_main
@@ -70,6 +77,11 @@ def scorer_folder(scorer, tmp_path_factory):
     folder = tmp_path_factory.mktemp("scorer")
     write_scorer(scorer, folder)
     return folder
+
+
+@pytest.fixture(scope="session")
+def resnet_folder(tmp_path_factory):
+    return write_random_resnet(tmp_path_factory.mktemp("resnet"))
 
 
 @pytest.fixture

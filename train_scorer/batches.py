@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import grain
 import numpy as np
-from jaxtyping import Int32, UInt8
+from jaxtyping import Float32, Int32, UInt8
 
 from train_scorer.config import TrainConfig
 from train_scorer.pixel_cache import ImageSet
@@ -18,6 +18,7 @@ class Batch(NamedTuple):
     crops: UInt8[np.ndarray, "n h w c"]
     places: Int32[np.ndarray, " n"]
     size: int
+    targets: Float32[np.ndarray, " n"] | None = None
 
 
 def stream_batches(
@@ -30,7 +31,8 @@ def stream_batches(
         size, height, width = config.batch_at(step)
         places = np.arange(-(-size // hosts), dtype=np.int32) * hosts + host
         own = places % size
-        pixels = images.read(np.array([order[step * config.batch_size + i] for i in own.tolist()]))
+        chosen = np.array([order[step * config.batch_size + i] for i in own.tolist()])
+        pixels = images.read(chosen)
 
         rng = np.random.default_rng([config.seed, step])
         tops = rng.integers(config.height - height + 1, size=size)[own]
@@ -40,7 +42,7 @@ def stream_batches(
             image[top : top + height, left : left + width][:, :: -1 if mirror else 1]
             for image, top, left, mirror in zip(pixels, tops, lefts, mirrored, strict=True)
         ]
-        return Batch(np.stack(crops), places, size)
+        return Batch(np.stack(crops), places, size, images.targets_at(chosen))
 
     steps = grain.MapDataset.range(first_step, config.steps)
     return iter(steps.map(make_batch).to_iter_dataset(_READ_AHEAD))

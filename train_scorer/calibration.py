@@ -1,7 +1,7 @@
 """What a model is told before training, and what turns it into a scorer afterwards."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import jax.numpy as jnp
@@ -9,7 +9,8 @@ import numpy as np
 from jaxtyping import Float32, PRNGKeyArray
 
 from eld_jax.progress import track
-from eld_jax.scorers.base import DataSummary, DensityModel
+from eld_jax.scorers.base import DataSummary, DensityModel, Fitted, Images
+from eld_jax.scorers.bounds import StochasticConfig
 from eld_jax.scorers.precision import measure_precision_errors, round_matrices
 from eld_jax.scorers.scorer import Scorer
 from train_scorer import evaluation
@@ -20,15 +21,35 @@ from train_scorer.split import Split
 _SUMMARY_IMAGES = 4096
 _NORMALISING_IMAGES = 256
 _PRECISION_IMAGES = 256
+_FITTING_BATCHES = 8
+_QUARTILES_APART = 1.35
 
 
-def summarise(images: ImageSet) -> DataSummary:
+def summarise(images: ImageSet, config: TrainConfig) -> DataSummary:
     sample = images.sample(_SUMMARY_IMAGES)
     histogram = sum(np.bincount(image.ravel(), minlength=256) for image in sample.batches(1))
     levels = np.arange(256) / 255
     mean = np.average(levels, weights=histogram)
     variance = np.average((levels - mean) ** 2, weights=histogram)
-    return DataSummary(images.image_shape, float(mean), float(variance))
+    summary = DataSummary(images.image_shape, float(mean), float(variance), config.is_text)
+    if images.targets is None:
+        return summary
+    # Quartiles, as some teachers give noise energies that are thousands of SDs out.
+    low, middle, high = np.quantile(images.targets, [0.25, 0.5, 0.75]).tolist()
+    deviation = (high - low) / _QUARTILES_APART or 1.0
+    return dataclasses.replace(summary, target_mean=middle, target_deviation=deviation)
+
+
+def fit(model: Fitted, images: ImageSet, seed: int) -> None:
+    shuffled = images.sample(len(images))
+
+    def batches() -> Iterator[Images]:
+        with track("Fitting", len(images)) as advance:
+            for batch in shuffled.batches(_FITTING_BATCHES * evaluation.batch_size(images)):
+                yield jnp.asarray(batch / np.float32(255))
+                advance(len(batch))
+
+    model.fit(batches, seed)
 
 
 def energies(scorer: Scorer, images: ImageSet) -> Float32[np.ndarray, " n"]:
@@ -54,7 +75,9 @@ def calibrate(
     batches = data.training.sample(_NORMALISING_IMAGES).full_batches(size)
     model.normalise((jnp.asarray(batch / np.float32(255)) for batch in batches), key)
     scorer = Scorer(name, config.model, model, config.preprocessing, provenance=provenance)
-    checked = data.held_out.sample(_PRECISION_IMAGES).read()
+    # A bound passes each image through the network many times, and so tries as many inputs.
+    passes = config.model.budget if isinstance(config.model, StochasticConfig) else 1
+    checked = data.held_out.sample(max(_PRECISION_IMAGES // passes, 24)).read()
     return dataclasses.replace(
         scorer,
         reference=energies(scorer, data.reference),

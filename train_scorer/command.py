@@ -18,17 +18,31 @@ app = make_app()
 
 @app.command(no_args_is_help=True)
 def train(
-    data: Annotated[str, typer.Argument(help="Real images: any source that eld score reads.")],
+    data: Annotated[str, typer.Argument(help="Real images, from any source, or text:FILE.")],
     output: Annotated[str, typer.Option("--output", "-o", help="The run's folder.")],
     model: Annotated[
-        str | None, typer.Option(help="dsm-small, or dsm-unet for the published network.")
+        str | None,
+        typer.Option(
+            help="dsm-small, dsm-unet, diffusion-vlb, flow, dct-gaussian, dct-gmm, "
+            "resnet-gaussian, distilled, bfn-continuous, bfn-discretised, bfn-discrete, or one "
+            "that you installed."
+        ),
     ] = None,
-    preset: Annotated[str, typer.Option(help="small, builtin, gpu-hour or paper.")] = "small",
+    preset: Annotated[
+        str,
+        typer.Option(
+            help="small, builtin, gpu-hour or paper. For Bayesian flows also mnist, cifar10 and "
+            "text8, each with a -small form."
+        ),
+    ] = "small",
     steps: Annotated[int | None, typer.Option(help="Training steps.")] = None,
     batch_size: Annotated[int | None, typer.Option(help="Crops per step, on all devices.")] = None,
     learning_rate: Annotated[float | None, typer.Option(help="The peak rate.")] = None,
     size: Annotated[
-        str | None, typer.Option(metavar="N|WxH", help="The size that images are squashed to.")
+        str | None,
+        typer.Option(
+            metavar="N|WxH", help="The size that images are squashed to, or a passage's length."
+        ),
     ] = None,
     color: Annotated[bool, typer.Option("--color", help="Model RGB, not gray.")] = False,
     precision: Annotated[
@@ -47,6 +61,9 @@ def train(
     ] = None,
     reference: Annotated[
         str | None, typer.Option(help="Real images for the reference, in place of the held-out.")
+    ] = None,
+    teacher: Annotated[
+        str | None, typer.Option(help="The scorer that distilled imitates. [default: builtin]")
     ] = None,
     column: opt.Column = None,
     value_range: opt.ValueRangeOption = None,
@@ -70,10 +87,14 @@ def train(
     keep_freed_memory()
 
     from eld_jax import hosts
-    from eld_jax.sources import tfds_download
+    from eld_jax.sources import text, tfds_download
     from train_scorer import run
     from train_scorer.presets import make_config
 
+    is_text = data.startswith(text.PREFIX)
+    recipe = make_config(preset, model or (teacher and "distilled"), text=is_text)
+    if recipe.model.needs_teacher and (size or color):
+        raise InputError("a student takes its size and colour from its teacher")
     flags = {
         "steps": steps,
         "batch_size": batch_size,
@@ -82,10 +103,10 @@ def train(
         "precision": precision,
         "seed": seed,
         "holdout": holdout,
-        **_parse_size(size),
+        **_parse_size(size, recipe.is_text),
     }
     given = {name: value for name, value in flags.items() if value is not None}
-    config = make_config(preset, model).override(_with_assignments(given, assignments or []))
+    config = recipe.override(_with_assignments(given, assignments or []))
     if download:
         for name in filter(None, (data, reference)):
             tfds_download.prepare_if_missing(name)
@@ -97,6 +118,7 @@ def train(
         output,
         config,
         reference=reference,
+        teacher=teacher,
         group=group,
         column=column,
         value_range=value_range,
@@ -107,12 +129,12 @@ def train(
         print(inert(f"Use it with --scorer {output}. Its report is report.html in that folder."))
 
 
-def _parse_size(size: str | None) -> dict[str, int]:
+def _parse_size(size: str | None, is_text: bool) -> dict[str, int]:
     if size is None:
         return {}
     if not (match := re.fullmatch(r"(\d{1,9})(?:x(\d{1,9}))?", size.strip().lower())):
         raise InputError(f"--size takes a side or WIDTHxHEIGHT, such as 64 or 96x64, not {size!r}")
-    return {"width": int(match[1]), "height": int(match[2] or match[1])}
+    return {"width": int(match[1]), "height": int(match[2] or (1 if is_text else match[1]))}
 
 
 def _with_assignments(settings: dict[str, Any], assignments: list[str]) -> dict[str, Any]:

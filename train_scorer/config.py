@@ -4,7 +4,7 @@ import dataclasses
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, get_origin
+from typing import Any, Literal, get_origin, get_type_hints
 
 import msgspec
 
@@ -23,11 +23,13 @@ _RANGES = {
     "steps": (1, _INT32),
     "batch_size": (1, MAX_BATCH),
     "crop": (2, MAX_SIDE),
-    "height": (2, MAX_SIDE),
+    "height": (1, MAX_SIDE),
     "width": (2, MAX_SIDE),
     "learning_rate": (1e-30, 1e30),
     "wide_share": (0, 1),
     "halve_every": (1, _INT32),
+    "adam_beta2": (0, 0.99999),
+    "lessons": (1, 10**8),
     "warmup_steps": (0, _INT32),
     "weight_decay": (0, 1e30),
     "max_gradient_norm": (1e-30, 1e30),
@@ -51,6 +53,8 @@ class TrainConfig:
         stratify: Spread each batch evenly over the noise levels.
         flip: Mirror half of the crops, left to right.
         holdout: The share of the images that is never trained on, up to about `max_held_out`.
+        lessons: How many images a teacher scores for its student.
+        is_text: The data is passages of `width` characters.
     """
 
     model: ModelConfig
@@ -61,6 +65,7 @@ class TrainConfig:
     learning_rate: float
     wide_share: float = 0.0
     halve_every: int | None = None
+    adam_beta2: float = 0.999
     warmup_steps: int = 0
     weight_decay: float = 0.0
     max_gradient_norm: float | None = None
@@ -71,6 +76,8 @@ class TrainConfig:
     height: int = 64
     width: int = 64
     color: bool = False
+    is_text: bool = False
+    lessons: int = 20_000
     holdout: float = 0.1
     max_held_out: int = 10_000
     seed: int = 0
@@ -80,13 +87,24 @@ class TrainConfig:
             value = getattr(self, name)
             if value is not None and not low <= value <= high:
                 raise InputError(f"{name} must lie between {low:,} and {high:,}, not {value}")
+        if self.is_text and (self.height, self.crop, self.flip, self.color) != (
+            1,
+            None,
+            False,
+            False,
+        ):
+            raise InputError("text has a length alone: it takes no height, crop, flip or colour")
+        if not self.is_text and self.height < 2:
+            raise InputError(f"height must lie between 2 and {MAX_SIDE:,}, not {self.height}")
+        if self.model.needs_teacher and self.crop:
+            raise InputError("a teacher scores whole images, so crop must be none")
         multiple = self.model.size_multiple
         if any(side % multiple for side in (self.height, self.width, self.crop or 0)):
             raise InputError(f"this network needs sizes and crops that are multiples of {multiple}")
 
     @property
     def preprocessing(self) -> Preprocessing:
-        return Preprocessing(self.height, self.width, 3 if self.color else 1)
+        return Preprocessing(self.height, self.width, 3 if self.color else 1, is_text=self.is_text)
 
     def batch_at(self, step: int) -> tuple[int, int, int]:
         """How many crops this step trains on, and their height and width."""
@@ -118,12 +136,12 @@ class TrainConfig:
 
 
 def _convert(config: Any, name: str, value: Any) -> Any:
-    kind = config.__dataclass_fields__[name.rpartition(".")[2]].type
+    kind = get_type_hints(type(config))[name.rpartition(".")[2]]
     given = value
-    if isinstance(value, str):
+    if isinstance(value, str) and kind is not str:
         value = value.strip().lower()
         if get_origin(kind) is tuple:
-            value = [part.strip() for part in value.strip("()[],").split(",")]
+            value = [part.strip() for part in value.strip("()[],").split(",") if part.strip()]
         elif value in ("none", "null"):
             value = None
     try:

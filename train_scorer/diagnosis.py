@@ -15,7 +15,7 @@ from train_scorer.split import Split
 
 QUANTILES = (0, 0.01, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.99, 1)
 
-_ENERGY_IMAGES = 1024
+_ENERGY_IMAGES, _ENERGY_IMAGES_OF_A_BOUND = 1024, 256
 _NOISE_LEVELS = 13
 _IMAGES_PER_LEVEL = 32
 _IMAGES_PER_QUANTILE = 4
@@ -40,7 +40,8 @@ class Diagnosis(NamedTuple):
 
 
 def diagnose(scorer: Scorer, data: Split) -> Diagnosis:
-    seen, unseen = data.training.sample(_ENERGY_IMAGES), data.held_out.sample(_ENERGY_IMAGES)
+    count = _ENERGY_IMAGES_OF_A_BOUND if getattr(scorer.config, "budget", 1) > 1 else _ENERGY_IMAGES
+    seen, unseen = data.training.sample(count), data.held_out.sample(count)
     to_db = db_per_nat(scorer.preprocessing.dimensions)
     training, held_out = (energies(scorer, part) * to_db for part in (seen, unseen))
     # Images of one group are alike, so the groups are what counts as the sample's size.

@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int32, UInt8
 
 from eld_jax.nn.layers import FLOAT32
-from eld_jax.scorers.base import DensityModel, LossTerms
+from eld_jax.scorers.base import DensityModel, Draws, LossTerms
 from train_scorer.pixel_cache import ImageSet
 from train_scorer.step import draw
 
@@ -28,9 +28,9 @@ def loss_terms(
     parts = []
     for index, pixels in enumerate(chosen.full_batches(size)):
         places = np.arange(index * size, (index + 1) * size, dtype=np.int32)
-        parts.append(
-            jax.device_get(_loss(model, pixels, places, quantiles.take(places, mode="wrap")))
-        )
+        rows = places % len(quantiles)
+        terms = _loss(model, pixels, places, quantiles[rows], chosen.targets_at(rows))
+        parts.append(jax.device_get(terms))
     return {name: np.concatenate([p[name] for p in parts])[: len(quantiles)] for name in parts[0]}
 
 
@@ -46,6 +46,7 @@ def _loss(
     pixels: UInt8[Array, "n h w c"],
     places: Int32[Array, " n"],
     quantiles: Float[Array, " n"],
+    targets: Float[Array, " n"] | None,
 ) -> LossTerms:
-    draws = draw(jax.random.key(0), places, 1)._replace(quantiles=quantiles)
+    draws = Draws(draw(jax.random.key(0), places, 1).keys, quantiles, targets, is_training=False)
     return model.loss(pixels.astype(jnp.float32) / 255, draws, FLOAT32)

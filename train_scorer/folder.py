@@ -28,6 +28,7 @@ class RunFolder:
         self.path = path
         self.record = path / "run.json"
         self.cache = path / "decoded"
+        self.lessons = self.cache / "lessons"
         self.checkpoints = path / "checkpoints"
         self.logs = path / "logs"
         self.report = path / "report.html"
@@ -57,12 +58,13 @@ class RunFolder:
                 at_end.callback(self._tidy)
             yield
 
-    def prepare(self, config: TrainConfig, sources: Mapping[str, Source]) -> dict[str, Contents]:
+    def prepare(
+        self, config: TrainConfig, sources: Mapping[str, Source], teacher: str | None
+    ) -> dict[str, Contents]:
         """Decode each source, by its role, unless that is done. Refuses a changed job."""
-        # Whichever host comes first does the work, and every host meets any refusal itself.
-        with filelock.FileLock(self.path / ".preparing.lock"):
+        with self.preparing():
             stored = self._read()
-            settings = config.settings() | {"group": group_of(sources["data"])}
+            settings = config.settings() | {"group": group_of(sources["data"]), "teacher": teacher}
             if self.has_progress:
                 self._refuse(_changed_settings(stored["settings"], settings))
             elif stored["settings"] != settings:
@@ -79,6 +81,10 @@ class RunFolder:
             if now != stored["sources"]:
                 self._write({"settings": settings, "sources": now})
         return {role: Contents(**each["contents"]) for role, each in now.items()}
+
+    def preparing(self) -> filelock.BaseFileLock:
+        """Whichever host comes first does the work, and every host meets any refusal itself."""
+        return filelock.FileLock(self.path / ".preparing.lock")
 
     def _decode(
         self, source: Source, stored: dict[str, Any] | None, config: TrainConfig
@@ -103,7 +109,7 @@ class RunFolder:
         """Decoded images stay only for a resume, and a run that never began leaves nothing."""
         if not self.record.exists():
             return
-        if not self.checkpoints.exists() and not self.is_finished:
+        if not (self.checkpoints.exists() or self.is_finished or self.lessons.exists()):
             shutil.rmtree(self.cache, ignore_errors=True)
             self.record.unlink()
         elif self.is_finished:
@@ -111,7 +117,7 @@ class RunFolder:
         else:
             stored = (Contents(**each["contents"]) for each in self._read()["sources"].values())
             in_use = {path for contents in stored for path in contents.files(self.cache)}
-            for path in set(self.cache.glob("*")) - in_use:
+            for path in set(self.cache.glob("*")) - in_use - {self.lessons}:
                 path.unlink()
 
     def _remove_if_vacant(self) -> None:

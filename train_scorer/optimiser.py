@@ -15,8 +15,11 @@ def learning_rate(config: TrainConfig) -> optax.Schedule:
 
 
 def make_optimiser(config: TrainConfig) -> optax.GradientTransformation:
-    make = optax.contrib.muon if config.optimiser == "muon" else optax.adamw
-    optimiser = make(learning_rate(config), weight_decay=config.weight_decay)
+    rate, decay, beta2 = learning_rate(config), config.weight_decay, config.adam_beta2
+    if config.optimiser == "muon":
+        optimiser = optax.contrib.muon(rate, weight_decay=decay, adam_b2=beta2)
+    else:
+        optimiser = optax.adamw(rate, b2=beta2, weight_decay=decay)
     if config.max_gradient_norm is None:
         return optimiser
     return optax.chain(optax.clip_by_global_norm(config.max_gradient_norm), optimiser)

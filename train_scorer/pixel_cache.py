@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import xxhash
-from jaxtyping import Int, UInt8
+from jaxtyping import Float32, Int, UInt8
 
 from eld_jax.errors import InputError
 from eld_jax.files import write_atomically
@@ -47,7 +47,7 @@ def group_of(source: Source) -> str | None:
 
 def write_cache(source: Source, preprocessing: Preprocessing, folder: Path) -> Contents:
     """An image without a group shares one with its exact copies alone."""
-    folder.mkdir(exist_ok=True)
+    folder.mkdir(parents=True, exist_ok=True)
     partial = folder / "partial"
     partial.unlink(missing_ok=True)
     _check_room(source, preprocessing, folder)
@@ -93,12 +93,13 @@ def _check_room(source: Source, preprocessing: Preprocessing, folder: Path) -> N
 
 @dataclass(frozen=True)
 class ImageSet:
-    """Some rows of a cache, with their part of its index."""
+    """Some rows of a cache, with their part of its index, and perhaps a teacher's energies."""
 
     path: Path
     image_shape: tuple[int, int, int]
     rows: Int[np.ndarray, " n"]
     index: np.ndarray
+    targets: Float32[np.ndarray, " n"] | None = None
 
     @classmethod
     def open(cls, folder: Path, contents: Contents, preprocessing: Preprocessing) -> "ImageSet":
@@ -111,7 +112,11 @@ class ImageSet:
 
     def subset(self, chosen: np.ndarray) -> "ImageSet":
         """`chosen` is a mask or positions."""
-        return dataclasses.replace(self, rows=self.rows[chosen], index=self.index[chosen])
+        rows, index = self.rows[chosen], self.index[chosen]
+        return dataclasses.replace(self, rows=rows, index=index, targets=self.targets_at(chosen))
+
+    def targets_at(self, chosen: np.ndarray) -> Float32[np.ndarray, " n"] | None:
+        return None if self.targets is None else self.targets[chosen]
 
     def sample(self, limit: int) -> "ImageSet":
         """Up to `limit` random images in a random order, the same every time."""

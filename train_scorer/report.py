@@ -2,10 +2,11 @@
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+from matplotlib.figure import Figure, SubFigure
 
 from eld_jax.report import html
 from eld_jax.scorers.scorer import Scorer
+from eld_jax.sources.alphabet import to_text
 from train_scorer import history
 from train_scorer.diagnosis import QUANTILES, Denoising, Diagnosis
 from train_scorer.history import Curves
@@ -30,39 +31,51 @@ def render(scorer: Scorer, diagnosis: Diagnosis, curves: Curves) -> str:
     provenance["settings"] = ", ".join(f"{name}={value}" for name, value in settings.items())
     levels = np.quantile(diagnosis.held_out, QUANTILES)
     captions = (f"{q:.0%}: {level:.1f}" for q, level in zip(QUANTILES, levels, strict=True))
+    examples = zip(captions, diagnosis.examples, strict=True)
+    if scorer.preprocessing.is_text:
+        expected = "They should run from formulaic to unusual."
+        shown = html.facts({caption: to_text(passages[0]) for caption, passages in examples})
+    else:
+        expected, shown = "They should run from smooth to finely textured.", html.gallery(examples)
     return html.page(
         f"A scorer for {provenance['data']}",
         html.paragraph(verdict(diagnosis)),
         html.plot(_figure(diagnosis, curves, list(loss)), "Loss, speed, denoising and energies"),
-        html.heading("Held-out images by energy quantile, in dB/dim"),
-        html.paragraph("They should run from smooth to finely textured."),
-        html.gallery(zip(captions, diagnosis.examples, strict=True)),
+        html.heading("Held-out examples by energy quantile, in dB/dim"),
+        html.paragraph(expected),
+        shown,
         html.heading("The run"),
         html.facts({name.replace("_", " "): value for name, value in provenance.items()}),
     )
 
 
 def _figure(diagnosis: Diagnosis, curves: Curves, terms: list[str]) -> Figure:
-    figure = Figure(figsize=(12, 6.5), layout="constrained")
-    top, bottom = figure.subfigures(2, squeeze=False)[:, 0]
-    *loss_axes, speed_axes = top.subplots(1, len(terms) + 1)
+    """A model that was fitted in one go has no curves."""
+    figure = Figure(figsize=(12, 6.5 if curves else 3.5), layout="constrained")
+    rows = figure.subfigures(2 if curves else 1, squeeze=False)[:, 0]
+    if curves:
+        _draw_curves(rows[0], curves, terms)
+    energy_axes, *others = rows[-1].subplots(1, 2 if diagnosis.denoising else 1, squeeze=False)[0]
+    _draw_energies(energy_axes, diagnosis)
+    if diagnosis.denoising:
+        _draw_denoising(others[0], diagnosis.denoising)
+    return figure
+
+
+def _draw_curves(row: SubFigure, curves: Curves, terms: list[str]) -> None:
+    *loss_axes, speed_axes = row.subplots(1, len(terms) + 1)
     for axes, term in zip(loss_axes, terms, strict=True):
-        for part, label in _PARTS.items():
+        parts = {part: label for part, label in _PARTS.items() if f"{part}/{term}" in curves}
+        for part, label in parts.items():
             marker = "o" if part == history.HELD_OUT else "."
             axes.plot(*np.transpose(curves[f"{part}/{term}"]), marker=marker, ms=3, label=label)
         axes.set(title=f"Loss: {term}", xlabel="step")
-        losses = [value for part in _PARTS for _, value in curves[f"{part}/{term}"]]
+        losses = [value for part in parts for _, value in curves[f"{part}/{term}"]]
         if 0 < 10 * min(losses) < max(losses):
             axes.set_yscale("log")
         axes.legend()
     speed_axes.plot(*np.transpose(curves[history.SPEED]), ".-", ms=3)
     speed_axes.set(title="Images per second", xlabel="step", ylim=(0, None))
-
-    energy_axes, *others = bottom.subplots(1, 2 if diagnosis.denoising else 1, squeeze=False)[0]
-    _draw_energies(energy_axes, diagnosis)
-    if diagnosis.denoising:
-        _draw_denoising(others[0], diagnosis.denoising)
-    return figure
 
 
 def _draw_energies(axes: Axes, diagnosis: Diagnosis) -> None:

@@ -1,8 +1,10 @@
 """One run: from images to a saved scorer."""
 
+import dataclasses
 import logging
 import os
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -12,20 +14,25 @@ from eld_jax import hosts
 from eld_jax.errors import InputError
 from eld_jax.files import write_atomically
 from eld_jax.options import ValueRange
+from eld_jax.scorers.base import Fitted
 from eld_jax.scorers.scorer import Scorer
 from eld_jax.scorers.storage import read_scorer, write_scorer
+from eld_jax.scoring.scores import ScorerLike, as_scorer
 from eld_jax.sources.base import ReadOptions, Source
 from eld_jax.sources.images import open_images
 from eld_jax.sources.locate import as_path
+from eld_jax.sources.text import cut_for
 from train_scorer import calibration, report
 from train_scorer.config import TrainConfig
 from train_scorer.diagnosis import diagnose
 from train_scorer.evaluation import mean_loss
 from train_scorer.folder import RunFolder
+from train_scorer.history import Curves
 from train_scorer.loop import Loop
 from train_scorer.pixel_cache import Contents, ImageSet, group_of
 from train_scorer.split import split
-from train_scorer.step import Trainer
+from train_scorer.step import Trainer, training_precision
+from train_scorer.teaching import with_lessons
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +45,7 @@ def train(
     config: TrainConfig,
     *,
     reference: Any = None,
+    teacher: ScorerLike = None,
     group: str | None = None,
     column: str | None = None,
     value_range: ValueRange | None = None,
@@ -51,6 +59,7 @@ def train(
         output: A new or empty folder, or this run's own.
         config: From `make_config`.
         reference: Real images for the scorer's reference, in place of the held-out ones.
+        teacher: The scorer that a `distilled` model imitates. By default, the built-in one.
         group: The column whose equal values are held out together.
         column: The column or key of the images, where `images` has several.
         value_range: Black and white, for arrays that are not 8-bit or in [0, 1].
@@ -64,14 +73,30 @@ def train(
     }
     if reference is not None:
         sources["reference"] = open_images(reference, ReadOptions(value_range=value_range))
+    loaded = _load_teacher(teacher, config)
+    if loaded:
+        height, width, channels = loaded.image_shape
+        config = dataclasses.replace(config, height=height, width=width, color=channels == 3)
+    sources = {role: cut_for(source, config.preprocessing) for role, source in sources.items()}
 
     folder = RunFolder(as_path(output))
     with folder.claimed():
-        contents = folder.prepare(config, sources)
+        contents = folder.prepare(config, sources, loaded.fingerprint if loaded else None)
         if folder.is_finished:
             log.info("%s is finished already", folder.path)
             return read_scorer(folder.path, str(folder.path))
-        return _train(folder, config, sources, contents, micro_batch, checkpoint_seconds)
+        return _train(folder, config, sources, contents, loaded, micro_batch, checkpoint_seconds)
+
+
+def _load_teacher(teacher: ScorerLike, config: TrainConfig) -> Scorer | None:
+    if not config.model.needs_teacher:
+        if teacher is not None:
+            raise InputError("only --model distilled has a teacher")
+        return None
+    loaded = as_scorer(teacher)
+    if loaded.preprocessing.is_text:
+        raise InputError(f"{loaded.name} reads text, and a student learns from images")
+    return loaded
 
 
 def _train(
@@ -79,39 +104,52 @@ def _train(
     config: TrainConfig,
     sources: dict[str, Source],
     contents: dict[str, Contents],
+    teacher: Scorer | None,
     micro_batch: int | None,
     checkpoint_seconds: float,
 ) -> Scorer:
     sets = {k: ImageSet.open(folder.cache, v, config.preprocessing) for k, v in contents.items()}
     data = split(sets.pop("data"), sets.pop("reference", None), config)
     init_key, train_key, normalise_key = jax.random.split(jax.random.key(config.seed), 3)
-    model = config.model.build(calibration.summarise(data.training), nnx.Rngs(init_key))
-    trainer = Trainer(model, config, micro_batch)
+    taught = data
+    if teacher:
+        with folder.preparing():
+            taught = with_lessons(data, teacher, config, folder.lessons)
+    summary = calibration.summarise(taught.training, config)
+    model = config.model.build(summary, nnx.Rngs(init_key))
+    precision = training_precision(config, jax.default_backend())
     devices = f"{jax.device_count()} x {jax.local_devices()[0].device_kind}"
     log.info(
         "training on %d images, with %d held out; %s, %s",
-        *(len(data.training), len(data.held_out), devices, trainer.precision),
+        *(len(data.training), len(data.held_out), devices, precision),
     )
-    loop = Loop(trainer, data, config, checkpoint_seconds)
-    state, curves = loop.run(trainer.first_state(train_key), folder.checkpoints, folder.logs)
+    curves: Curves = {}
+    if isinstance(model, Fitted):
+        calibration.fit(model, data.training, config.seed)
+    else:
+        trainer = Trainer(model, config, micro_batch)
+        loop = Loop(trainer, taught, config, checkpoint_seconds)
+        state, curves = loop.run(trainer.first_state(train_key), folder.checkpoints, folder.logs)
+        model = trainer.averaged_model(state)
 
     # Every host finishes for itself, so that none waits long enough to be taken for dead.
-    model = trainer.averaged_model(state)
     loss_images = min(max(len(data.held_out), _MIN_LOSS_IMAGES), _MAX_LOSS_IMAGES)
     provenance = {
         "eld_jax": version("eld-jax"),
         "jax": jax.__version__,
         "devices": devices,
-        "training_precision": trainer.precision,
+        "training_precision": precision,
         "data": sources["data"].title,
         "data_digest": contents["data"].digest,
         "group": group_of(sources["data"]),
         "training_images": len(data.training),
         "held_out_images": len(data.held_out),
-        "held_out_loss": mean_loss(model, data.held_out, loss_images),
+        "held_out_loss": mean_loss(model, taught.held_out, loss_images),
         "reference": sources["reference"].title if "reference" in sources else "held-out images",
         "training": config.settings(),
     }
+    if teacher:
+        provenance["teacher"] = f"{Path(teacher.name).name} ({teacher.fingerprint})"
     scorer = calibration.calibrate(str(folder.path), model, data, config, normalise_key, provenance)
     diagnosis = diagnose(scorer, data)
     log.info("%s", report.verdict(diagnosis))

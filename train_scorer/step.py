@@ -93,8 +93,8 @@ class Trainer:
         """The next state, and the loss of this one. Does not wait for the devices."""
         gradient, per_device = self._pass_for(state, batch)
         total = None
-        for crops, places in self._micro_batches(batch, per_device):
-            part = gradient(state.weights, state.key, state.step, crops, places)
+        for examples in self._micro_batches(batch, per_device):
+            part = gradient(state.weights, state.key, state.step, *examples)
             # Waiting keeps the passes from queueing up, each with its own gradients.
             total = part if total is None else _add(jax.block_until_ready(total), part)
         assert total is not None
@@ -120,7 +120,9 @@ class Trainer:
             places = np.where(
                 rows < len(batch.places), batch.places.take(rows, mode="wrap"), batch.size
             )
-            parts = batch.crops.take(rows, axis=0, mode="wrap"), places
+            parts = [batch.crops.take(rows, axis=0, mode="wrap"), places]
+            if batch.targets is not None:
+                parts.append(batch.targets.take(rows, mode="wrap"))
             yield [jax.make_array_from_process_local_data(self._by_batch, part) for part in parts]
 
     def _pass_for(self, state: State, batch: Batch) -> tuple[jax.stages.Compiled, int]:
@@ -162,8 +164,10 @@ class Trainer:
             step: Int32[Array, ""],
             crops: UInt8[Array, "n h w c"],
             places: Int32[Array, " n"],
+            targets: Float[Array, " n"] | None = None,
         ) -> tuple[Weights, Terms]:
             draws = draw(jax.random.fold_in(jax.random.wrap_key_data(key), step), places, strata)
+            draws = draws._replace(targets=targets)
 
             def loss(weights: Weights) -> tuple[Array, Terms]:
                 each = self._model(weights).loss(
@@ -178,9 +182,12 @@ class Trainer:
             gradient, out_shardings=self._everywhere, compiler_options=rounding_options()
         )
         count = per_device * jax.device_count()
-        crops = jax.ShapeDtypeStruct((count, *batch.crops.shape[1:]), "u1", sharding=self._by_batch)
-        places = jax.ShapeDtypeStruct((count,), jnp.int32, sharding=self._by_batch)
-        return jitted.lower(state.weights, state.key, state.step, crops, places).compile()
+        examples = [
+            jax.ShapeDtypeStruct((count, *part.shape[1:]), part.dtype, sharding=self._by_batch)
+            for part in (batch.crops, batch.places, batch.targets)
+            if part is not None
+        ]
+        return jitted.lower(state.weights, state.key, state.step, *examples).compile()
 
 
 @jax.jit

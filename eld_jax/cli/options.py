@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from eld_jax.options import Precision, Resize, ValueRange
+from eld_jax.options import Precision, Resize, ScoreKind, ValueRange
 
 ScorerOption = Annotated[
     str | None,
@@ -27,6 +27,21 @@ ValueRangeOption = Annotated[
 Seed = Annotated[int, typer.Option(min=0, max=2**31 - 1, help="Seeds every random draw.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Limit = Annotated[int | None, typer.Option(min=1, help="Use a seeded uniform sample of this many.")]
+Report = Annotated[str | None, typer.Option(metavar="FILE", help="Write an HTML report.")]
+
+Reference = Annotated[
+    str | None, typer.Option(help="Real images, or their scores. [default: the scorer's own]")
+]
+ScoreKindOption = Annotated[
+    ScoreKind | None,
+    typer.Option(help="What plain scores are, where their column's name does not say."),
+]
+CandidateColumn = Annotated[str | None, typer.Option(help="The candidates' column or .npz key.")]
+ReferenceColumn = Annotated[str | None, typer.Option(help="The reference's column or .npz key.")]
+SourceRoots = Annotated[
+    list[str] | None,
+    typer.Option(help="Where the tables' data has moved to: once for all, or once for each."),
+]
 
 Distributed = Annotated[
     bool, typer.Option("--distributed", help="Join the hosts of a Slurm job or a TPU pod.")

@@ -3,6 +3,8 @@
 import logging
 import sys
 import warnings
+from collections.abc import Iterable
+from typing import Any
 
 import typer
 
@@ -36,6 +38,25 @@ def join_hosts(detect: bool, coordinator: str | None, count: int | None, index: 
         from eld_jax import hosts
 
         hosts.join(coordinator, count, index)
+
+
+def check_report(report: str | None) -> None:
+    """Before any work is done."""
+    if report is not None:
+        from eld_jax.report.page import check_report_path
+
+        check_report_path(report)
+
+
+def finish(result: Any, report: str | None, seed: int, failures: Iterable[str]) -> None:
+    """Write the report. Then fail if too many images were skipped."""
+    if report is not None:
+        from eld_jax.report.page import write_report
+
+        write_report(result, report, seed=seed)
+        logging.getLogger(__name__).info("The report is %s", report)
+    if messages := dict.fromkeys(failures):
+        raise InputError("; ".join(messages))
 
 
 def run(app: typer.Typer, name: str) -> None:

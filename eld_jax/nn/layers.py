@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import nnx
 from jax.typing import DTypeLike
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Key
 
 EXACT = jax.lax.Precision.HIGHEST
 
@@ -79,6 +80,48 @@ def depth_to_space(x: Float[Array, "n h w 4*c"]) -> Float[Array, "n 2*h 2*w c"]:
 def per_channel(values: Float[Array, "*n c"]) -> Float[Array, "#n 1 1 c"]:
     """Shape one value per channel, or per image and channel, to broadcast over features."""
     return values.reshape(-1, 1, 1, values.shape[-1])
+
+
+def silu(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
+    """With no exponential, which is slow on a CPU."""
+    half = x / 2
+    return half + half * jnp.tanh(half)
+
+
+def dropout(
+    x: Float[Array, "n *shape"], rate: float, keys: Key[Array, " n"] | None, layer: int
+) -> Float[Array, "n *shape"]:
+    """Each example has its own key, so that a batch can be split. Without keys, nothing drops."""
+    if keys is None or rate == 0:
+        return x
+
+    def kept(key: Array) -> Array:
+        return jax.random.bernoulli(jax.random.fold_in(key, layer), 1 - rate, x.shape[1:])
+
+    return jnp.where(jax.vmap(kept)(keys), x / (1 - rate), 0)
+
+
+def random_kernel(fan_in: int, outputs: int, rngs: nnx.Rngs, gain: float = 1.0) -> nnx.Param:
+    return nnx.Param(jax.random.normal(rngs.params(), (fan_in, outputs)) * gain / fan_in**0.5)
+
+
+class Conv(nnx.Module):
+    """1x1 or 3x3, with a bias. At size 1 it takes any leading axes."""
+
+    def __init__(self, size: int, inputs: int, outputs: int, rngs: nnx.Rngs, gain: float = 1.0):
+        shape, key = (size * size * inputs, outputs), jax.random.key_data(rngs.params())
+        if isinstance(key, jax.core.Tracer):
+            self.kernel = random_kernel(*shape, rngs, gain)
+        else:  # On the host, as XLA would compile a program for every shape.
+            values = np.random.default_rng(np.asarray(key)).normal(0, gain / shape[0] ** 0.5, shape)
+            self.kernel = nnx.Param(jax.device_put(values.astype(np.float32)))
+        self.bias = nnx.Param(jax.device_put(np.zeros(outputs, np.float32)))
+
+    def __call__(
+        self, x: Float[Array, "*lead i"], arithmetic: Arithmetic = FLOAT32
+    ) -> Float[Array, "*lead o"]:
+        out = convolve(x.astype(arithmetic.dtype), self.kernel[...], arithmetic)
+        return out + jnp.broadcast_to(self.bias[...].astype(out.dtype), out.shape)
 
 
 def zero_linear(inputs: int, outputs: int, rngs: nnx.Rngs) -> nnx.Linear:

@@ -1,8 +1,7 @@
 """A small energy network that trains on a CPU.
 
-A plain network spends thousands of steps learning to ignore contrast. This one is given that: it
-sees each pixel's differences from its neighbours, divided by their local scale, and predicts a
-correction to a simple energy that is already right at very high noise.
+It sees local contrast, and predicts a correction to a simple energy that is already right at very
+high noise.
 """
 
 from itertools import pairwise
@@ -13,6 +12,7 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Float
 
+from eld_jax.nn.contrast import PER_CHANNEL, local_contrast
 from eld_jax.nn.layers import (
     EXACT,
     FLOAT32,
@@ -22,12 +22,12 @@ from eld_jax.nn.layers import (
     depth_to_space,
     per_channel,
     project,
+    random_kernel,
+    silu,
     space_to_depth,
     zero_linear,
 )
 
-_NEIGHBOURS = [(i, j) for i in range(3) for j in range(3) if (i, j) != (1, 1)]
-_FEATURES = len(_NEIGHBOURS) + 2
 _FREQUENCIES = 8
 _EMBEDDING = 32
 
@@ -44,13 +44,9 @@ class PixelStatistic(nnx.Variable):
     """A property of the training data: saved with the weights, never trained."""
 
 
-def _kernel(fan_in: int, outputs: int, rngs: nnx.Rngs) -> nnx.Param:
-    return nnx.Param(jax.random.normal(rngs.params(), (fan_in, outputs)) * 1.5 / fan_in**0.5)
-
-
 class _Layer(nnx.Module):
     def __init__(self, size: int, inputs: int, outputs: int, rngs: nnx.Rngs):
-        self.kernel = _kernel(size * size * inputs, outputs, rngs)
+        self.kernel = random_kernel(size * size * inputs, outputs, rngs, 1.5)
         self.bias = nnx.Param(jnp.zeros(outputs))
         self.gain = zero_linear(_EMBEDDING, outputs, rngs)
 
@@ -58,8 +54,7 @@ class _Layer(nnx.Module):
         self, x: Features, gain: Float[Array, "n _"], arithmetic: Arithmetic
     ) -> Float[Array, "n h w _"]:
         scaled = convolve(x, self.kernel[...], arithmetic) * per_channel(gain)
-        half = (scaled + per_channel(self.bias[...])) / 2
-        return (half + half * jnp.tanh(half)).astype(x.dtype)  # SiLU, with no exponential.
+        return silu(scaled + per_channel(self.bias[...])).astype(x.dtype)
 
 
 class SmallNetwork(nnx.Module):
@@ -85,7 +80,7 @@ class SmallNetwork(nnx.Module):
 
         # Layers are listed in the order in which `_trunk` applies them.
         steps = list(pairwise(widths))
-        layers = [_Layer(1, _FEATURES * channels, widths[0], rngs)]
+        layers = [_Layer(1, PER_CHANNEL * channels, widths[0], rngs)]
         layers.append(_Layer(3, widths[0], widths[0], rngs))
         for fine, coarse in steps:
             layers.append(_Layer(1, 4 * fine, coarse, rngs))
@@ -94,7 +89,7 @@ class SmallNetwork(nnx.Module):
             layers += [_Layer(1, coarse, 4 * fine, rngs), _Layer(3, fine, fine, rngs)]
         self.layers = nnx.List(layers)
         self.halvings = len(steps)
-        self.head = nnx.Param(jnp.zeros((widths[0], _FEATURES * channels)))
+        self.head = nnx.Param(jnp.zeros((widths[0], PER_CHANNEL * channels)))
 
     def condition(self, t: Float[Array, " n"]) -> SmallConditioning:
         r = jnp.log(t + self.variance_floor)[:, None] / 4
@@ -110,22 +105,17 @@ class SmallNetwork(nnx.Module):
         """Only the trunk runs in `arithmetic`; the features and the sum are float32."""
         n, h, w, channels = y.shape
         t = conditioning.t.reshape(-1, 1, 1, 1)
-        padded = jnp.pad(y, ((0, 0), (1, 1), (1, 1), (0, 0)), mode="reflect")
-        steps = jnp.stack([padded[:, i : i + h, j : j + w] - y for i, j in _NEIGHBOURS], axis=-1)
-        scale = jnp.mean(steps**2, axis=-1) + self.variance_floor + t
-        shape = steps * jax.lax.rsqrt(scale)[..., None]
-        log_scale = jnp.log(scale)
+        contrast = local_contrast(y, self.variance_floor + t)
         variance = t + self.pixel_variance[...]
         level = (y - self.pixel_mean[...]) * jax.lax.rsqrt(variance)
 
-        features = jnp.concatenate([shape, (log_scale[..., None] + 6) / 4, level[..., None]], -1)
-        hidden = self._trunk(features.reshape(n, h, w, -1), conditioning.gains, arithmetic)
+        hidden = self._trunk(contrast.features(level), conditioning.gains, arithmetic)
         out = project(hidden, self.head[...], arithmetic).astype(jnp.float32)
         out = out.reshape(n, h, w, channels, -1)
 
         local = (
-            (0.5 + out[..., 0]) * log_scale / 2
-            + 0.2 * (out[..., 1] + jnp.sum(out[..., 2:] * shape, axis=-1))
+            (0.5 + out[..., 0]) * jnp.log(contrast.scale) / 2
+            + 0.2 * (out[..., 1] + jnp.sum(out[..., 2:] * contrast.shape, axis=-1))
             + per_channel(conditioning.offset)
         )
         gaussian = (level**2 + jnp.log(variance)) / 2

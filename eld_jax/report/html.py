@@ -2,7 +2,7 @@
 
 import base64
 import io
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 
 import numpy as np
@@ -10,25 +10,45 @@ from jaxtyping import UInt8
 from matplotlib.figure import Figure
 from PIL import Image
 
+# A page starts with this, which is how one may be told from a user's own file.
+OPENING = '<!doctype html>\n<html lang="en"><head><meta name="generator" content="eld-jax">'
+
+_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _STYLE = """
-body { font: 15px/1.45 system-ui, sans-serif; max-width: 1100px; margin: 2em auto; padding: 0 1em }
+body { font: 15px/1.45 system-ui, sans-serif; max-width: 1100px; margin: 2em auto; padding: 0 1em;
+  color: #1c1c1c; background: #fff; overflow-wrap: anywhere }
+h2 { margin-top: 1.8em }
+h3 { margin: 1.6em 0 0; padding-top: 1em; border-top: 1px solid #ddd }
 img { max-width: 100% }
-th { text-align: left; font-weight: normal; color: #555; padding-right: 2em }
-.gallery { display: flex; gap: 6px }
-.gallery figure { flex: 1; margin: 0; text-align: center; font-size: 13px }
-.gallery img { width: 100%; image-rendering: pixelated }
+th { text-align: left; font-weight: normal; color: #555 }
+th, td { padding: 2px 1.2em 2px 0; vertical-align: top }
+.facts th { white-space: nowrap }
+.scroll { overflow-x: auto }
+.scroll table { border-collapse: collapse; font-variant-numeric: tabular-nums; white-space: nowrap }
+.scroll tr { border-bottom: 1px solid #e6e6e6 }
+.scroll td:not(.number) { max-width: 28em; overflow: hidden; text-overflow: ellipsis }
+.number { text-align: right }
+.row { display: grid; grid-template-columns: repeat(auto-fit, minmax(260px, 1fr)); gap: 8px }
+.wide img { width: 760px }
+.gallery { display: grid; grid-template-columns: repeat(auto-fill, minmax(84px, 1fr)); gap: 6px }
+.gallery figure { margin: 0; text-align: center; font-size: 12px; color: #555 }
+.gallery img { width: 100%; image-rendering: pixelated; outline: 1px solid #ddd }
 """
 
 
 def page(title: str, *parts: str) -> str:
     """`parts` are what the other functions here return."""
-    head = f'<meta charset="utf-8"><title>{escape(title)}</title><style>{_STYLE}</style>'
+    head = (
+        '<meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">'
+        f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">'
+        f"<title>{escape(title)}</title><style>{_STYLE}</style>"
+    )
     body = "\n".join([f"<h1>{escape(title)}</h1>", *parts])
-    return f'<!doctype html>\n<html lang="en"><head>{head}</head><body>\n{body}\n</body></html>\n'
+    return f"{OPENING}{head}</head><body>\n{body}\n</body></html>\n"
 
 
-def heading(text: str) -> str:
-    return f"<h2>{escape(text)}</h2>"
+def heading(text: str, level: int = 2) -> str:
+    return f"<h{level}>{escape(text)}</h{level}>"
 
 
 def paragraph(text: str) -> str:
@@ -37,7 +57,19 @@ def paragraph(text: str) -> str:
 
 def facts(values: Mapping[str, object]) -> str:
     rows = (f"<tr><th>{escape(k)}</th><td>{escape(str(v))}</td></tr>" for k, v in values.items())
-    return f"<table>{''.join(rows)}</table>"
+    return f'<table class="facts">{"".join(rows)}</table>'
+
+
+def table(headers: Sequence[str], rows: Iterable[Sequence[str]], left: Sequence[int]) -> str:
+    """It scrolls sideways on a narrow screen."""
+
+    def line(cells: Sequence[str], tag: str) -> str:
+        kinds = ("" if index in left else ' class="number"' for index in range(len(cells)))
+        inner = (f"<{tag}{k}>{escape(cell)}</{tag}>" for k, cell in zip(kinds, cells, strict=True))
+        return f"<tr>{''.join(inner)}</tr>"
+
+    lines = [line(headers, "th"), *(line(row, "td") for row in rows)]
+    return f'<div class="scroll"><table>{"".join(lines)}</table></div>'
 
 
 def plot(figure: Figure, description: str) -> str:
@@ -46,15 +78,27 @@ def plot(figure: Figure, description: str) -> str:
     return _image(stream, description)
 
 
-def gallery(columns: Iterable[tuple[str, UInt8[np.ndarray, "n h w c"]]]) -> str:
-    """A captioned column for each stack of images."""
+def side_by_side(parts: Iterable[str]) -> str:
+    """As far as the screen allows."""
+    return f'<div class="row">{"".join(parts)}</div>'
+
+
+def alone(part: str) -> str:
+    return f'<div class="wide">{part}</div>'
+
+
+def gallery(
+    columns: Iterable[tuple[str, UInt8[np.ndarray, "n h w c"]]], titles: Sequence[str] = ()
+) -> str:
+    """A captioned column for each stack of images. A title shows when the pointer is on one."""
     figures = []
-    for caption, pixels in columns:
+    for index, (caption, pixels) in enumerate(columns):
         stream = io.BytesIO()
         stack = np.concatenate(pixels)
         Image.fromarray(np.broadcast_to(stack, (*stack.shape[:2], 3))).save(stream, "PNG")
         label = f"<figcaption>{escape(caption)}</figcaption>"
-        figures.append(f"<figure>{label}{_image(stream, caption)}</figure>")
+        title = f' title="{escape(titles[index])}"' if titles else ""
+        figures.append(f"<figure{title}>{_image(stream, caption)}{label}</figure>")
     return f'<div class="gallery">{"".join(figures)}</div>'
 
 

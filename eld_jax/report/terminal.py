@@ -3,98 +3,90 @@
 import dataclasses
 import json
 import math
-from collections.abc import Iterable, Sequence
-from itertools import pairwise
+from collections.abc import Mapping, Sequence
+from typing import Any
 
+import rich.table
 from rich import box
 from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
+from eld_jax.curation.diagnostics import FeatureDiagnostics
 from eld_jax.progress import inert
-from eld_jax.scorers.listing import Listing
+from eld_jax.report import tables
 from eld_jax.scoring.comparison import Comparison
-from eld_jax.stats.summary import BAND_EDGES
 
 
-def print_json(rows: Sequence[Comparison]) -> None:
-    def record(row: Comparison) -> dict[str, object]:
-        fields = dataclasses.asdict(row)
-        del fields["failures"]
-        if not math.isfinite(row.spread_ratio):  # The reference is constant.
-            fields["spread_ratio"] = None
-        return fields
+def print_json(result: Any) -> None:
+    print(json.dumps(_plain(result), indent=2))
 
-    print(json.dumps([record(row) for row in rows], indent=2))
+
+def _plain(value: Any) -> Any:
+    if dataclasses.is_dataclass(value):
+        shown = (f.name for f in dataclasses.fields(value) if f.repr and f.name != "failures")
+        value = {name: getattr(value, name) for name in shown}
+    elif hasattr(value, "_asdict"):
+        value = value._asdict()
+    if isinstance(value, Mapping):
+        return {name: _plain(each) for name, each in value.items()}
+    if isinstance(value, (list, tuple)):
+        return [*map(_plain, value)]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def print_comparisons(rows: Sequence[Comparison]) -> None:
-    units = {row.unit for row in rows}
-
-    def amount(value: float, row: Comparison, sign: str = "") -> str:
-        text = f"{value:{sign}.2f}" if 0.01 <= abs(value) < 1e6 else f"{value:{sign}.2g}"
-        return text if len(units) == 1 else f"{text} {row.unit}"
-
-    _print_table(
-        ["set", "n", "pELD", "95% interval", "floor", "regime"],
-        (
-            [
-                row.name,
-                f"{row.n:,}",
-                f"{row.peld:.3f}",
-                "{:.3f}-{:.3f}".format(*row.peld_interval),
-                f"{row.peld_floor:.3f}",
-                row.regime,
-            ]
-            for row in rows
-        ),
-        left=(0, 5),
-    )
-    print()
-    bands = list(pairwise(BAND_EDGES))
-    _print_table(
-        ["set", "ELD", "shift", "spread", "dups", *(f"{low}-{high}" for low, high in bands)],
-        (
-            [
-                row.name,
-                amount(row.eld, row),
-                amount(row.shift, row, "+"),
-                f"{row.spread_ratio:.2f}",
-                "-" if row.duplicates is None else f"{row.duplicates:,}",
-                *(f"{mass:.0%}" for mass in row.band_mass),
-            ]
-            for row in rows
-        ),
-    )
-    unit = f"ELD and shift are in {inert(rows[0].unit)}. " if len(units) == 1 else ""
-    unit = unit.replace("in score.", "in the scores' own unit.")
-    ideal = ", ".join(f"{high - low}%" for low, high in bands)
-    print(f"\nThe reference has {rows[0].n_reference:,} energies. {unit}".rstrip())
-    print("The last five columns are its percentile bands, from smooth to noisy;")
-    print(f"a matched set has about {ideal} in them.")
+    columns = tables.by_scorer(rows)
+    if len(columns) == 1:
+        _print_one_scorer(rows)
+    else:
+        for scorer, own in columns.items():
+            print(f"{inert(scorer)}, against {own[0].n_reference:,} real images:\n")
+            print_table(tables.distances(own), "")
+        print_table(tables.scorer_distances(rows), "")
+        print_table(tables.agreement(rows), "", "Ranking the sets takes three or more of them.")
     whole_sets = ((row.name.removesuffix(f"/{row.subset}"), row.skipped) for row in rows)
     for name, skipped in dict.fromkeys(each for each in whole_sets if each[1]):
         print(f"{inert(name)}: {skipped:,} unreadable image(s) or damaged shard(s) skipped.")
 
 
-def print_scorers(scorers: Iterable[Listing]) -> None:
-    _print_table(
-        ["name", "input", "GFLOP/image", "reference", "weights"],
-        (
-            [s.name, str(s.preprocessing), f"{s.flops / 1e9:.2f}", s.reference, s.weights]
-            for s in scorers
-        ),
-        left=(0, 1, 3, 4),
+def _print_one_scorer(rows: Sequence[Comparison]) -> None:
+    unit = f"ELD and shift are in {rows[0].unit}. " if len({row.unit for row in rows}) == 1 else ""
+    unit = unit.replace("in score.", "in the scores' own unit.")
+    ideal = ", ".join(f"{high - low}%" for low, high in tables.BANDS)
+    print_table(tables.distances(rows), "")
+    print_table(
+        tables.shapes(rows),
+        "",
+        f"The reference has {rows[0].n_reference:,} energies. {unit}".rstrip(),
+        "The last five columns are its percentile bands, from smooth to noisy;",
+        f"a matched set has about {ideal} in them.",
     )
 
 
-def _print_table(
-    headers: Sequence[str], rows: Iterable[Sequence[str]], left: Sequence[int] = (0,)
-) -> None:
+def print_features(rows: Sequence[FeatureDiagnostics]) -> None:
+    classes = {
+        "labels": "Classes are the real images' labels.",
+        "model-labelled": "It has no labels, so classes are model-labelled by the ResNet.",
+        None: "Classes need --reference-labels.",
+    }
+    print_table(
+        tables.features(rows),
+        "",
+        "This FID is not Inception's: it is taken in each pair's top 128 principal components.",
+        f"The reference has {rows[0].n_reference:,} images. {classes[rows[0].classes]}",
+    )
+
+
+def print_table(table: tables.Table, *lines_after: str) -> None:
     """Never cut to the terminal's width: a wrapped line is better than a shortened number."""
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
-    for index, header in enumerate(headers):
-        table.add_column(header, justify="left" if index in left else "right", no_wrap=True)
-    for row in rows:
-        table.add_row(*(Text(inert(cell)) for cell in row))
-    Console(width=10_000, highlight=False).print(table)
+    drawn = rich.table.Table(
+        box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0)
+    )
+    for index, header in enumerate(table.headers):
+        side = "left" if index in table.left else "right"
+        drawn.add_column(Text(inert(header)), justify=side, no_wrap=True)  # type: ignore[arg-type]
+    for row in table.rows:
+        drawn.add_row(*(Text(inert(cell)) for cell in row))
+    Console(width=10_000, highlight=False).print(drawn)
+    for line in lines_after:
+        print(inert(line))

@@ -2,55 +2,90 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple, Protocol, runtime_checkable
 
+import jax
 from flax import nnx
-from jaxtyping import Array, Float, Key, PRNGKeyArray
+from jaxtyping import Array, Float, Key, PRNGKeyArray, UInt8
 
 from eld_jax.nn.layers import Arithmetic
 
 Images = Float[Array, "n h w c"]
-EnergyFunction = Callable[[Images], Float[Array, " n"]]
+Energies = Float[Array, " n"]
+EnergyFunction = Callable[[Images], Energies]
 LossTerms = dict[str, Float[Array, " n"]]
 
 
 @dataclass(frozen=True)
 class DataSummary:
-    """What a model may know of its data before training. Pixels lie in [0, 1]."""
+    """What a model may know of its data before training. Pixels lie in [0, 1].
+
+    A passage of text is an image one row high, whose 8-bit levels are its tokens. The targets are
+    a teacher's energies.
+    """
 
     image_shape: tuple[int, int, int]
     mean: float = 0.5
     variance: float = 1 / 12
+    is_text: bool = False
+    target_mean: float = 0.0
+    target_deviation: float = 1.0
 
 
 class Draws(NamedTuple):
-    """Each example's own randomness, so that a batch can be split in any way.
+    """What each example has besides its pixels, so that a batch can be split in any way.
 
     Attributes:
         quantiles: Uniform on [0, 1), for choosing a noise level. They may be stratified.
+        targets: A teacher's energies, for a model that has one.
+        is_training: False for the held-out loss, which has no dropout.
     """
 
     keys: Key[Array, " n"]
     quantiles: Float[Array, " n"]
+    targets: Energies | None = None
+    is_training: bool = True
 
 
-class DensityModel(Protocol):
-    """A Flax module over images with pixels in [0, 1]."""
+class Statistic(nnx.Variable):
+    """Saved with the weights, never trained."""
+
+
+class DensityModel(nnx.Module):
+    """A Flax module over images with pixels in [0, 1]. A subclass gives `energy` and `loss`."""
+
+    def energy(self, images: Images, arithmetic: Arithmetic) -> Energies:
+        """`-log p` in nats, or a bound on it. An image's energy depends on that image alone."""
+        raise NotImplementedError
 
     def loss(self, images: Images, draws: Draws, arithmetic: Arithmetic) -> LossTerms:
         """Named terms for each example, whatever else is in the batch. Their sum is minimised."""
-        ...
+        raise NotImplementedError
 
     def normalise(self, batches: Iterable[Images], key: PRNGKeyArray) -> None:
         """After training, fix whatever constant makes the density integrate to one."""
-        ...
 
     def energy_function(self, arithmetic: Arithmetic, blur: float = 0.0) -> EnergyFunction:
-        """`-log p` in nats, as a pure function that is also a pytree of its weights.
+        """`energy`, as a pure function that is also a pytree of its weights.
 
-        With `blur`, the density is that of images with added noise of this variance.
+        A model whose density has spikes at the 8-bit levels blurs it by noise of variance `blur`.
         """
+        return jax.tree_util.Partial(partial(type(self).energy, arithmetic=arithmetic), self)
+
+
+@runtime_checkable
+class Fitted(Protocol):
+    """A model that is fitted in passes over the data, and not by gradient steps."""
+
+    def fit(self, batches: Callable[[], Iterable[Images]], seed: int) -> None:
+        """Each call of `batches` starts a pass over all the images, in one shuffled order."""
         ...
+
+
+@runtime_checkable
+class Sampler(Protocol):
+    def sample(self, key: PRNGKeyArray, count: int, steps: int) -> UInt8[Array, "count h w c"]: ...
 
 
 @runtime_checkable
@@ -64,17 +99,19 @@ class Denoiser(Protocol):
         ...
 
 
-class ModelConfig(Protocol):
-    """A frozen dataclass of numbers and tuples."""
+class ModelConfig:
+    """The base of a frozen dataclass of numbers, strings and tuples."""
 
-    @property
-    def training_precision(self) -> str:
-        """The fastest arithmetic that is known to leave this model's loss curve as it is."""
-        ...
+    # The fastest arithmetic that is known to leave this model's loss curve as it is.
+    training_precision = "float32"
+    reads_text = False
+    # Whether `Draws.targets` must be filled.
+    needs_teacher = False
 
     @property
     def size_multiple(self) -> int:
         """Heights and widths must be multiples of this."""
-        ...
+        return 1
 
-    def build(self, data: DataSummary, rngs: nnx.Rngs) -> DensityModel: ...
+    def build(self, data: DataSummary, rngs: nnx.Rngs) -> DensityModel:
+        raise NotImplementedError

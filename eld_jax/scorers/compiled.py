@@ -51,6 +51,11 @@ class CompiledEnergy:
             score_batch, out_shardings=self._by_batch, compiler_options=rounding_options()
         )
 
+    def __call__(self, pixels: UInt8[np.ndarray, "n h w c"]) -> Float32[np.ndarray, " n"]:
+        size = self.batch_size
+        batches = (pixels[start : start + size] for start in range(0, len(pixels), size))
+        return np.concatenate([np.empty(0, np.float32), *self.stream(batches)])
+
     def dispatch(self, batch: UInt8[np.ndarray, "n h w c"]) -> Float[Array, " batch_size"]:
         """Start on one batch, without waiting. The result still has its padding."""
         padded = np.zeros((self.batch_size, *self._image_shape), np.uint8)

@@ -9,7 +9,7 @@ import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -21,7 +21,17 @@ from eld_jax.errors import InputError
 from eld_jax.nn import unet
 from eld_jax.nn.layers import FLOAT32, Arithmetic
 from eld_jax.nn.small import SmallNetwork
-from eld_jax.scorers.base import DataSummary, Draws, EnergyFunction, Images, LossTerms
+from eld_jax.scorers.base import (
+    DataSummary,
+    DensityModel,
+    Draws,
+    Energies,
+    EnergyFunction,
+    Images,
+    LossTerms,
+    ModelConfig,
+    Statistic,
+)
 
 MIN_NOISE, MAX_NOISE = 1e-9, 1e3
 
@@ -63,14 +73,10 @@ def normalising_offsets(
     return gaussian - energy(x + math.sqrt(MAX_NOISE) * z, jnp.full(len(x), MAX_NOISE))
 
 
-class NormalisingConstant(nnx.Variable):
-    """Saved with the weights, never trained."""
-
-
-class DualScoreModel(nnx.Module):
+class DualScoreModel(DensityModel):
     def __init__(self, network: Network):
         self.network = network
-        self.constant = NormalisingConstant(jnp.float32(0))
+        self.constant = Statistic(jnp.float32(0))
 
     def noisy_energy(
         self, y: Images, t: Float[Array, " n"], arithmetic: Arithmetic = FLOAT32
@@ -97,6 +103,9 @@ class DualScoreModel(nnx.Module):
             for index, batch in enumerate(batches)
         ]
         self.constant[...] = jnp.float32(np.concatenate(offsets).mean(dtype=np.float64))
+
+    def energy(self, images: Images, arithmetic: Arithmetic) -> Energies:
+        return self.energy_function(arithmetic)(images)
 
     def energy_function(self, arithmetic: Arithmetic, blur: float = 0.0) -> EnergyFunction:
         # At a fixed t the conditioning is constant, so it is computed here, once.
@@ -126,7 +135,7 @@ def _conditioned_energy(
 
 
 @dataclass(frozen=True)
-class SmallConfig:
+class SmallConfig(ModelConfig):
     """The small network.
 
     Attributes:
@@ -138,7 +147,7 @@ class SmallConfig:
     widths: tuple[int, ...] = (16, 32)
     depth: int = 2
     variance_floor: float = 1e-8
-    training_precision: ClassVar[str] = "bfloat16"
+    training_precision = "bfloat16"
 
     def __post_init__(self) -> None:
         if min(self.widths, default=0) < 1 or self.depth < 0 or not self.variance_floor > 0:
@@ -162,11 +171,11 @@ class SmallConfig:
 
 
 @dataclass(frozen=True)
-class UNetConfig:
+class UNetConfig(ModelConfig):
     """The published network. `width` is its channels at the finest scale."""
 
     width: int = 64
-    training_precision: ClassVar[str] = "tensorfloat32"
+    training_precision = "tensorfloat32"
 
     def __post_init__(self) -> None:
         if self.width < 1:

@@ -17,7 +17,8 @@ from jaxtyping import Array, ArrayLike, Float, Float32, UInt8
 from eld_jax.errors import InputError
 from eld_jax.nn.cpu_convolutions import for_scoring
 from eld_jax.nn.layers import EXACT, Arithmetic, direct
-from eld_jax.scorers.base import DensityModel, EnergyFunction, Images, ModelConfig
+from eld_jax.scorers.base import DataSummary, DensityModel, EnergyFunction, Images, ModelConfig
+from eld_jax.scorers.bounds import StochasticConfig
 from eld_jax.scorers.compiled import CompiledEnergy
 from eld_jax.scorers.precision import TOLERANCE_DB
 from eld_jax.scorers.registry import model_name
@@ -70,6 +71,19 @@ class Scorer:
             digest.update(np.asarray(variable[...]).tobytes())
         return digest.hexdigest()[:32]
 
+    def with_draws(self, *, budget: int | None = None, seed: int | None = None) -> "Scorer":
+        """A stochastic scorer with other draws. Its energies differ, so it has no reference."""
+        if not isinstance(self.config, StochasticConfig):
+            raise InputError(f"the scorer {self.name} makes no random draws")
+        changes = {"budget": budget, "draw_seed": seed}
+        config = dataclasses.replace(
+            self.config, **{k: v for k, v in changes.items() if v is not None}
+        )
+        data = DataSummary(self.image_shape, is_text=self.preprocessing.is_text)
+        model = nnx.eval_shape(lambda: config.build(data, nnx.Rngs(0)))
+        nnx.update(model, nnx.state(self.model))
+        return dataclasses.replace(self, config=config, model=model, reference=None)
+
     @cached_property
     def _pure_core(self) -> EnergyFunction:
         arithmetic = Arithmetic.named(self.precision)
@@ -105,13 +119,13 @@ class Scorer:
             )
         if self.checks_precision and len(pixels):
             self.check_precision(pixels[:: -(-len(pixels) // _CHECKED_PER_CALL)])
-        return self._score(pixels)
+        return self.compiled(pixels)
 
     def check_precision(self, images: UInt8[np.ndarray, "n h w c"]) -> float:
         """The largest difference from float32 on `images`, in dB/dim. Refuses a large one."""
-        exact = self._in_float32._score(images)
+        exact = self._in_float32.compiled(images)
         try:
-            error = float(np.abs(self._score(images) - exact).max())
+            error = float(np.abs(self.compiled(images) - exact).max())
         except InputError:  # It overflowed.
             error = np.inf
         error *= db_per_nat(self.preprocessing.dimensions)
@@ -125,11 +139,6 @@ class Scorer:
     @cached_property
     def _in_float32(self) -> "Scorer":
         return dataclasses.replace(self, precision="float32", checks_precision=False)
-
-    def _score(self, pixels: UInt8[np.ndarray, "n h w c"]) -> Float32[np.ndarray, " n"]:
-        size = self.compiled.batch_size
-        batches = (pixels[start : start + size] for start in range(0, len(pixels), size))
-        return np.concatenate([np.empty(0, np.float32), *self.compiled.stream(batches)])
 
     def energy_fn(self, images: Float[ArrayLike, "*batch h w c"]) -> Float[Array, "*batch"]:
         """The pure core, for `jit`, `vmap` and `grad`: floats in [0, 1] at `image_shape`.

@@ -49,7 +49,7 @@ def read_scorer(folder: Path, name: str) -> Scorer:
         description = read_versioned(folder / DESCRIPTION, FORMAT_VERSION)
         config = model_config(description["model"], **description["config"])
         preprocessing = Preprocessing(**description["preprocessing"])
-        data = DataSummary(preprocessing.image_shape)
+        data = DataSummary(preprocessing.image_shape, is_text=preprocessing.is_text)
         model = nnx.eval_shape(lambda: config.build(data, nnx.Rngs(0)))
 
         stored = safetensors.numpy.load_file(folder / _WEIGHTS)

@@ -1,40 +1,32 @@
 """Compare candidates with a reference: what `eld compare` does."""
 
-import os
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
-from functools import cache
-from typing import Any
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Unpack
 
 import jax
 import numpy as np
 
-from eld_jax.errors import InputError
-from eld_jax.options import ScoreKind, ValueRange
-from eld_jax.scorers.scorer import Scorer
-from eld_jax.scoring.comparability import check_origins, in_one_unit, notice_upscaling
-from eld_jax.scoring.inputs import open_input
-from eld_jax.scoring.scores import Origin, ScorerLike, Scores, as_scorer, score_source
-from eld_jax.sources import tfds
-from eld_jax.sources.base import ReadOptions, Source
-from eld_jax.sources.columns import MISSING, Column
-from eld_jax.sources.locate import as_location
-from eld_jax.sources.remote import without_secrets
-from eld_jax.sources.sampling import sample_of
+from eld_jax.scoring.scores import ScorerLike
+from eld_jax.scoring.sets import Reading, Scored, Sets
+from eld_jax.stats.agreement import Agreement, rank_agreement
 from eld_jax.stats.summary import Regime, count_duplicates, summarise
-from eld_jax.units import NATS
-
-_MAX_SUBSETS = 10_000
 
 
 @dataclass(frozen=True)
 class Comparison:
     """One candidate against the reference. `eld` and `shift` are in `unit`.
 
-    `subset` is the value that `by` chose this row for. `duplicates` is None for plain scores.
-    `skipped` and `failures` are of the whole candidate; the latter has a message for each of the
-    two sets of which over 1% could not be read.
+    Attributes:
+        duplicates: None for plain scores.
+        skipped: Of the whole candidate.
+        failures: A message for each of the two sets of which over 1% could not be read.
+        subset: The value that `by` chose this row for.
+        scorer: Its name. None for plain scores.
+        agreement: With each other scorer, by name, in ranking the sets by pELD.
+        image_agreement: The same, in ranking this set's images by energy.
+        scored: The energies, for a report.
     """
 
     name: str
@@ -52,165 +44,95 @@ class Comparison:
     band_mass: tuple[float, ...]
     skipped: int
     failures: tuple[str, ...]
+    scored: Scored = field(repr=False, compare=False)
     subset: str | None = None
     n_groups: int | None = None
+    scorer: str | None = field(default=None, compare=False)
+    agreement: Mapping[str, Agreement] = field(default_factory=dict)
+    image_agreement: Mapping[str, Agreement] = field(default_factory=dict)
 
 
 def compare(
     candidates: Any,
     *,
-    reference: Any = None,
-    scorer: ScorerLike = None,
+    scorer: ScorerLike | list[ScorerLike] = None,
     by: str | None = None,
     group: str | None = None,
-    limit: int | None = None,
-    score_kind: ScoreKind | None = None,
-    candidate_column: str | None = None,
-    reference_column: str | None = None,
-    value_range: ValueRange | None = None,
     seed: int = 0,
-    progress: bool = True,
+    **reading: Unpack[Reading],
 ) -> list[Comparison]:
-    """One result per candidate, or per value of `by` within each.
+    """One result per candidate, or per value of `by` within each, and per scorer.
 
     Args:
         candidates: One candidate, a list of them, or a dict of them by name. Each is anything that
             `score` takes, a score table, a file of plain scores or a vector of them.
-        reference: The same kinds. By default, the scorer's own.
-        scorer: A scorer, what `load_scorer` takes, or a function that returns one if needed.
+        scorer: A scorer, what `load_scorer` takes, or a function that returns one if needed. With a
+            list of them, each image is decoded once.
         by: `label`, `folder`, `shard` or a column, to split each candidate by.
         group: The same kinds. Images that share a value are resampled together.
-        limit: Use a uniform sample of this many of each candidate, and of a reference of images.
-        score_kind: `logp` negates plain scores whose column name does not say what they are.
-        candidate_column: The column or `.npz` key to read from the candidates.
-        reference_column: The same for the reference.
-        value_range: Black and white, for float images outside [0, 1].
         seed: Seeds the sample, the interval and the floor.
-        progress: Whether to show bars on a terminal.
+        reading: The `reference`, and the rest of `Reading`.
     """
-    options = ReadOptions(
-        candidate_column, value_range, tuple(dict.fromkeys(filter(None, (by, group))))
+    scorers = list(scorer or [None]) if isinstance(scorer, (list, tuple)) else [scorer]
+    table = []
+    for by_scorer in Sets.open(candidates, scorers, (by, group), seed, reading).scored():
+        if group:
+            by_scorer[0].column(group)
+        for parts in zip(*(each.split(by) for each in by_scorer), strict=True):
+            table.append([summarise_set(part, seed, group) for part in parts])
+    return _with_agreement(table) if len(scorers) > 1 else [row for (row,) in table]
+
+
+def summarise_set(scored: Scored, seed: int, group: str | None = None) -> Comparison:
+    candidate, y = scored.candidate, scored.reference.energies
+    groups = candidate.columns[group].as_groups() if group else None
+    summary = jax.device_get(summarise(candidate.energies, reference=y, groups=groups, seed=seed))
+    lower, upper = summary.peld_interval.tolist()
+    origin = candidate.origin or scored.reference.origin
+    return Comparison(
+        name=scored.name,
+        n=len(candidate.energies),
+        n_reference=len(y),
+        peld=float(summary.peld),
+        peld_interval=(lower, upper),
+        peld_floor=float(summary.peld_floor),
+        eld=float(summary.eld) * scored.factor,
+        shift=float(summary.shift) * scored.factor,
+        unit=scored.unit,
+        spread_ratio=float(summary.spread_ratio),
+        regime=Regime(int(summary.regime)).label,
+        duplicates=None if candidate.hashes is None else int(count_duplicates(candidate.hashes)),
+        band_mass=tuple(summary.band_mass.tolist()),
+        skipped=candidate.skipped,
+        failures=scored.failures,
+        scored=scored,
+        subset=scored.subset,
+        n_groups=None if groups is None else len(np.unique(groups)),
+        scorer=origin.scorer if origin else None,
     )
-    opened = {
-        name: open_input(value, name, options, score_kind, limit, seed)
-        for name, value in _by_name(candidates).items()
-    }
-    real = None
-    if reference is not None:
-        options = ReadOptions(reference_column, value_range)
-        real = open_input(reference, "the reference", options, score_kind)
-    else:
-        _refuse_plain_scores(opened)
 
-    @cache
-    def load() -> Scorer:
-        return as_scorer(scorer)
 
-    def origin(each: Source | Scores) -> Origin | None:
-        return each.origin if isinstance(each, Scores) else Origin.of(load())
+def _with_agreement(table: list[list[Comparison]]) -> list[Comparison]:
+    """`table` has a row for each set and a column for each scorer."""
+    given = [str(row.scorer) for row in table[0]]
+    names = [f"{name} ({i + 1})" if given.count(name) > 1 else name for i, name in enumerate(given)]
 
-    def scores(each: Source | Scores) -> Scores:
-        if isinstance(each, Scores):
-            return each
-        sample = sample_of(each, limit, seed, progress=progress)
-        return score_source(sample, load(), progress=progress)
+    def matrix(columns: list[Any]) -> list[dict[str, Agreement]]:
+        agreements: list[dict[str, Agreement]] = [{} for _ in names]
+        for j, right in enumerate(columns):
+            for i, left in enumerate(columns[:j]):
+                agreements[i][names[j]] = agreements[j][names[i]] = rank_agreement(left, right)
+        return agreements
 
-    real = real or _own_reference(load())
-    check_origins([(each.name, origin(each)) for each in (real, *opened.values())])
-    real_scores = scores(real)
+    of_sets = matrix([[row.peld for row in column] for column in zip(*table, strict=True)])
     return [
-        row
-        for name, each in opened.items()
-        for row in _compare(name, scores(each), real_scores, by, group, seed)
+        dataclasses.replace(row, scorer=name, agreement=sets, image_agreement=images)
+        for rows in table
+        for row, name, sets, images in zip(
+            rows,
+            names,
+            of_sets,
+            matrix([row.scored.candidate.energies for row in rows]),
+            strict=True,
+        )
     ]
-
-
-def _by_name(candidates: Any) -> dict[str, Any]:
-    if isinstance(candidates, Mapping):
-        return dict(candidates)
-    if not isinstance(candidates, (list, tuple)):
-        candidates = [candidates]
-    names = [_short_name(each) for each in candidates]
-    uses = Counter(names)
-    named: dict[str, Any] = {}
-    for number, (name, each) in enumerate(zip(names, candidates, strict=True), start=1):
-        if name is None:
-            name = f"candidate {number}"
-        elif uses[name] > 1:
-            name = without_secrets(os.fspath(each))
-        named[f"{name} ({number})" if name in named else name] = each
-    return named
-
-
-def _short_name(candidate: Any) -> str | None:
-    if not isinstance(candidate, (str, os.PathLike)):
-        return None
-    name = os.fspath(candidate)
-    return name if name.startswith(tfds.PREFIX) else as_location(name).name or name
-
-
-def _refuse_plain_scores(opened: dict[str, Source | Scores]) -> None:
-    for each in opened.values():
-        if isinstance(each, Scores) and each.origin is None:
-            raise InputError(
-                f"{each.name} holds plain scores, which do not say which scorer made them; give "
-                "real images' scores from the same scorer with --reference"
-            )
-
-
-def _own_reference(scorer: Scorer) -> Scores:
-    if scorer.reference is None:
-        raise InputError(
-            f"the scorer {scorer.name} has no reference for {scorer.preprocessing}; "
-            "give real images with --reference"
-        )
-    sides = None if scorer.reference_side is None else np.array([scorer.reference_side])
-    return Scores("the scorer's reference", scorer.reference, NATS, Origin.of(scorer), sides=sides)
-
-
-def _compare(
-    name: str, candidate: Scores, reference: Scores, by: str | None, group: str | None, seed: int
-) -> Iterator[Comparison]:
-    x, y, factor, unit = in_one_unit(candidate, reference)
-    notice_upscaling(candidate, reference)
-    groups = _column(candidate, group).as_groups() if group else None
-    failures = tuple(each.failure for each in (reference, candidate) if each.failure)
-    subsets: Iterable[tuple[str | None, Any]] = [(None, slice(None))]
-    if by:
-        if (count := len((column := _column(candidate, by)).values)) > _MAX_SUBSETS:
-            raise InputError(
-                f"{name} has {count:,} values of {by}, over the limit of {_MAX_SUBSETS:,} rows; "
-                "--group allows for related images in one row"
-            )
-        subsets = column.subsets()
-
-    for subset, rows in subsets:
-        own_groups = None if groups is None else groups[rows]
-        summary = jax.device_get(summarise(x[rows], reference=y, groups=own_groups, seed=seed))
-        lower, upper = summary.peld_interval.tolist()
-        hashes = None if candidate.hashes is None else candidate.hashes[rows]
-        yield Comparison(
-            name=f"{name}/{subset or '(none)'}" if by else name,
-            n=len(x[rows]),
-            n_reference=len(y),
-            peld=float(summary.peld),
-            peld_interval=(lower, upper),
-            peld_floor=float(summary.peld_floor),
-            eld=float(summary.eld) * factor,
-            shift=float(summary.shift) * factor,
-            unit=unit,
-            spread_ratio=float(summary.spread_ratio),
-            regime=Regime(int(summary.regime)).label,
-            duplicates=None if hashes is None else int(count_duplicates(hashes)),
-            band_mass=tuple(summary.band_mass.tolist()),
-            skipped=candidate.skipped,
-            failures=failures,
-            subset=subset,
-            n_groups=None if own_groups is None else len(np.unique(own_groups)),
-        )
-
-
-def _column(scores: Scores, name: str) -> Column:
-    if name not in scores.columns or (scores.columns[name].codes == MISSING).all():
-        raise InputError(f"no image of {scores.name} has a value of {name!r}")
-    return scores.columns[name]

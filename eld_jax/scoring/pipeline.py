@@ -2,7 +2,7 @@
 
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
@@ -11,13 +11,15 @@ import numpy as np
 from eld_jax.progress import track
 from eld_jax.scorers.scorer import Scorer
 from eld_jax.sources.base import Sample, Source
-from eld_jax.sources.decode import Decoded
+from eld_jax.sources.decode import Decoded, describe
+from eld_jax.sources.preprocess import Several
 from eld_jax.sources.skipped import Skipped
 from eld_jax.sources.workers import decode_source
 
 # A host that keeps ahead of the devices has to wait for them. One that never waits is the limit.
 _WAITING_SHARE = 0.1
 _MEMORY_SECONDS = 5
+_SHARED_BATCHES = 8
 
 
 class ScoredBatch(NamedTuple):
@@ -82,3 +84,36 @@ def score_batches(
             advance(len(energies), f"limited by {clock.limit}")
             yield ScoredBatch(on_device.popleft(), energies, clock.limit)
             clock.tick(was_waiting=False)
+
+
+def score_with_each(
+    source: Source, scorers: Sequence[Scorer], on_skip: Callable[[Skipped], None], *, progress: bool
+) -> Iterator[list[ScoredBatch]]:
+    """The same images for each scorer. They are decoded once, and resized once for each input."""
+    if len(scorers) == 1:
+        yield from (
+            [each] for each in score_batches(source, scorers[0], on_skip, progress=progress)
+        )
+        return
+    inputs = Several(tuple(dict.fromkeys(scorer.preprocessing for scorer in scorers)))
+    size = _SHARED_BATCHES * max(scorer.compiled.batch_size for scorer in scorers)
+    results = decode_source(source, inputs, ahead=size)
+    with track(source.name, source.count, show=progress) as advance:
+        while chunk := list(islice(results, size)):
+            for skipped in (each for each in chunk if isinstance(each, Skipped)):
+                on_skip(skipped)
+            if images := [each for each in chunk if not isinstance(each, Skipped)]:
+                stacks = inputs.split(np.stack([decoded.pixels for _, decoded in images]))
+                own = (stacks[inputs.parts.index(scorer.preprocessing)] for scorer in scorers)
+                yield [_scored(images, *pair) for pair in zip(scorers, own, strict=True)]
+            advance(len(chunk))
+
+
+def _scored(
+    images: list[tuple[Sample, Decoded]], scorer: Scorer, pixels: np.ndarray
+) -> ScoredBatch:
+    own = [
+        (sample, Decoded(*described, *decoded[len(described) :]))  # type: ignore[arg-type]
+        for (sample, decoded), described in zip(images, describe(pixels), strict=True)
+    ]
+    return ScoredBatch(own, scorer.compiled(pixels), "the device")

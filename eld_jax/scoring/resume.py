@@ -32,9 +32,11 @@ def drop_damaged_parts(output: Path) -> None:
             part.unlink()
 
 
-def refuse_another_job(output: Path, wanted: table.Description, source: Source) -> None:
+def refuse_another_job(
+    output: Path, wanted: table.Description, source: Source, moved_to: str | None
+) -> None:
     """No finished work is dropped unless its files have changed or gone."""
-    stored = table.read_description(output)
+    stored = table.read_description(output).moved_to(moved_to)
     changes: dict[str, tuple[object, object]] = {
         "": (stored.origin, wanted.origin),
         "the precision ": (stored.precision, wanted.precision),
@@ -49,8 +51,9 @@ def refuse_another_job(output: Path, wanted: table.Description, source: Source) 
         changes["the seed "] = stored.seed, wanted.seed
     for what, (old, new) in changes.items():
         if old != new:
+            moved = ", or give --source-root if it has moved" if what == "the source " else ""
             raise InputError(
-                f"{output} was made with {what}{old}, not {new}; choose another output"
+                f"{output} was made with {what}{old}, not {new}; choose another output{moved}"
             )
 
 

@@ -2,29 +2,34 @@
 
 import dataclasses
 import os
-from array import array
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float, Float32, Int, UInt32
+import pyarrow as pa
+from jaxtyping import Bool, Float, Float32, Int, UInt32
 
 from eld_jax.errors import InputError
 from eld_jax.options import ValueRange
 from eld_jax.scorers.loading import load_scorer
 from eld_jax.scorers.scorer import Scorer
 from eld_jax.scoring import half_check
-from eld_jax.scoring.pipeline import score_batches
+from eld_jax.scoring.catalogue import Catalogue, Rows
+from eld_jax.scoring.pipeline import ScoredBatch, score_with_each
+from eld_jax.scoring.rows import SCHEMA, Vectors, as_rows, read_vectors
 from eld_jax.sources.base import ReadOptions, Source
 from eld_jax.sources.columns import Column, ColumnBuilder
-from eld_jax.sources.images import open_images
+from eld_jax.sources.images import open_images, open_paths
 from eld_jax.sources.preprocess import Preprocessing
 from eld_jax.sources.sampling import sample_of
 from eld_jax.sources.skipped import Skipped, report_skipped
+from eld_jax.sources.text import cut_for
 from eld_jax.units import NATS
 
 ScorerLike = Scorer | str | os.PathLike[str] | Callable[[], Scorer] | None
+
+_BATCHES_PER_PART = 256
 
 
 @dataclass(frozen=True)
@@ -50,6 +55,7 @@ class Scores:
     Attributes:
         sides: Each image's shorter side before resizing.
         failure: A message, if too many images were skipped to trust the rest.
+        rows: Each image's row of the catalogue. None if they are all of it, in order.
     """
 
     name: str
@@ -61,14 +67,42 @@ class Scores:
     skipped: int = 0
     failure: str | None = None
     columns: Mapping[str, Column] = field(default_factory=dict)
+    is_blank: Bool[np.ndarray, " n"] | None = None
+    catalogue: Catalogue | None = None
+    rows: Rows | None = None
+
+    @classmethod
+    def of_images(
+        cls,
+        name: str,
+        vectors: Vectors,
+        origin: Origin,
+        skipped: int,
+        failure: str | None,
+        columns: Mapping[str, Column],
+        catalogue: Catalogue,
+    ) -> "Scores":
+        about = {"skipped": skipped, "failure": failure, "columns": columns, "catalogue": catalogue}
+        return cls(name, unit=NATS, origin=origin, **vectors._asdict(), **about)  # type: ignore[arg-type]
+
+    @property
+    def has_images(self) -> bool:
+        """Whether they can be read again."""
+        return self.catalogue is not None and self.catalogue.open is not None
+
+    def catalogue_rows(self, positions: Rows) -> Rows:
+        return positions if self.rows is None else self.rows[positions]
 
     def take(self, rows: np.ndarray) -> "Scores":
         """`rows` is a mask or positions."""
+        rows = np.flatnonzero(rows) if rows.dtype == bool else rows
         return dataclasses.replace(
             self,
             energies=self.energies[rows],
             hashes=None if self.hashes is None else self.hashes[rows],
             sides=None if self.sides is None else self.sides[rows],
+            is_blank=None if self.is_blank is None else self.is_blank[rows],
+            rows=self.catalogue_rows(rows),
             columns={name: column.take(rows) for name, column in self.columns.items()},
         )
 
@@ -79,38 +113,89 @@ def as_scorer(scorer: ScorerLike) -> Scorer:
     return scorer() if callable(scorer) else load_scorer(scorer)
 
 
-def score_source(source: Source, scorer: Scorer, *, progress: bool = True) -> Scores:
-    energies, hashes, sides = bytearray(), bytearray(), array("i")
-    columns = {name: ColumnBuilder() for name in source.options.columns}
+class _Collector:
+    """One scorer's rows, as they come."""
+
+    def __init__(self, scorer: Scorer):
+        self._scorer = scorer
+        self._parts: list[pa.RecordBatch] = []
+        self._recent: list[pa.RecordBatch] = []
+
+    def add(self, batch: ScoredBatch) -> None:
+        self._recent.append(as_rows(batch))
+        if len(self._recent) == _BATCHES_PER_PART:
+            self._join()
+
+    def _join(self) -> None:
+        self._parts += pa.Table.from_batches(self._recent, SCHEMA).combine_chunks().to_batches()
+        self._recent = []
+
+    def _batches(self, columns: list[str]) -> Iterator[pa.RecordBatch]:
+        return (part.select(columns) for part in self._parts if len(part))
+
+    def finish(
+        self,
+        source: Source,
+        count: int,
+        skipped: int,
+        failure: str | None,
+        columns: dict[str, Column],
+    ) -> Scores:
+        self._join()
+        catalogue = Catalogue(
+            self._batches,
+            _reopener(source, self._scorer),
+            self._scorer.preprocessing,
+            source.options.value_range,
+        )
+        vectors, origin = read_vectors(self._batches, count), Origin.of(self._scorer)
+        return Scores.of_images(source.name, vectors, origin, skipped, failure, columns, catalogue)
+
+
+def _reopener(source: Source, scorer: Scorer) -> Callable[[bool], Source] | None:
+    if source.stored is None:
+        return None if source.count is None else lambda _: source
+
+    def reopen(with_sidecars: bool) -> Source:
+        if not with_sidecars:
+            return source
+        assert source.stored is not None
+        options = dataclasses.replace(source.options, with_sidecars=True)
+        return cut_for(open_paths(source.stored.given, options), scorer.preprocessing)
+
+    return reopen
+
+
+def score_source(
+    source: Source, scorers: Sequence[Scorer], limit: int | None, seed: int, *, progress: bool
+) -> list[Scores]:
+    """By each scorer, from one decoding of each image."""
+    preprocessings = {scorer.preprocessing for scorer in scorers}
+    if len(preprocessings) > 1 and any(each.is_text for each in preprocessings):
+        raise InputError("scorers of text can be compared only if their passages are of one length")
+    source = sample_of(cut_for(source, scorers[0].preprocessing), limit, seed, progress=progress)
+    for scorer in scorers:
+        source = half_check.checked(source, scorer)
+    collectors, count = [_Collector(scorer) for scorer in scorers], 0
+    builders = {name: ColumnBuilder() for name in source.options.columns}
     skipped: list[Skipped] = []
-    source = half_check.checked(source, scorer)
 
     def on_skip(image: Skipped) -> None:
         if source.stored is None:  # The caller lines the energies up with its own images.
             raise InputError(f"{source.name}: image {image.id} {image.cause}")
         skipped.append(image)
 
-    for batch in score_batches(source, scorer, on_skip, progress=progress):
-        energies += batch.energies.tobytes()
-        for _, decoded in batch.images:
-            hashes += decoded.hash
-            sides.append(min(decoded.width, decoded.height))
-        for name, column in columns.items():
-            column.extend(sample.column(name) for sample, _ in batch.images)
-    failure = report_skipped(source.name, skipped, len(sides), len(source.shards))
-    if not sides:
+    for batches in score_with_each(source, scorers, on_skip, progress=progress):
+        for collector, batch in zip(collectors, batches, strict=True):
+            collector.add(batch)
+        count += len(batch.images)
+        for name, builder in builders.items():
+            builder.extend(sample.column(name) for sample, _ in batch.images)
+    failure = report_skipped(source.name, skipped, count, len(source.shards))
+    if count == 0:
         raise InputError(failure or f"{source.name} holds no images")
-    return Scores(
-        source.name,
-        np.frombuffer(energies, np.float32),
-        NATS,
-        Origin.of(scorer),
-        np.frombuffer(hashes, np.uint32).reshape(-1, 4),
-        np.asarray(sides),
-        len(skipped),
-        failure,
-        {name: column.build() for name, column in columns.items()},
-    )
+    columns = {name: builder.build() for name, builder in builders.items()}
+    return [each.finish(source, count, len(skipped), failure, columns) for each in collectors]
 
 
 def score(
@@ -137,5 +222,4 @@ def score(
         progress: Whether to show a bar on a terminal.
     """
     source = open_images(images, ReadOptions(column, value_range))
-    source = sample_of(source, limit, seed, progress=progress)
-    return score_source(source, as_scorer(scorer), progress=progress).energies
+    return score_source(source, [as_scorer(scorer)], limit, seed, progress=progress)[0].energies

@@ -10,9 +10,11 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from eld_jax.errors import reading
+from eld_jax.errors import InputError, reading
 from eld_jax.files import read_versioned, write_atomically
+from eld_jax.options import ValueRange
 from eld_jax.scoring.scores import Origin
+from eld_jax.sources.locate import as_location
 from eld_jax.sources.preprocess import Preprocessing
 from eld_jax.sources.skipped import Skipped
 
@@ -20,21 +22,6 @@ FORMAT_VERSION = 1
 DESCRIPTION = "_table.json"
 SKIPPED = "_skipped.json"
 
-SCHEMA = pa.schema(
-    {
-        "id": pa.string(),
-        "energy": pa.float32(),
-        "hash": pa.binary(16),
-        "width": pa.int32(),
-        "height": pa.int32(),
-        "format": pa.string(),
-        "label": pa.string(),
-        "shard": pa.string(),
-        "offset": pa.int64(),
-        "size": pa.int64(),
-        "stamp": pa.string(),
-    }
-)
 _PART = re.compile(r"part-(\d{6,})-\d{4,}\.parquet")
 
 
@@ -57,6 +44,22 @@ class Description:
     seed: int
     shards: int
     rows: int | None = None
+
+    @property
+    def value_range(self) -> ValueRange | None:
+        return tuple(self.read_options["value_range"] or ()) or None
+
+    def moved_to(self, root: str | None) -> "Description":
+        """The same table, of data that now lies under `root`."""
+        if root is None:
+            return self
+        location = as_location(root)
+        if isinstance(location, Path):
+            if not location.is_dir():
+                raise InputError(f"--source-root {root} is not a folder")
+            location = location.resolve()
+        source = [path.replace(self.root, str(location), 1) for path in self.source]
+        return dataclasses.replace(self, source=source, root=str(location))
 
 
 def is_table(path: Path) -> bool:

@@ -1,6 +1,7 @@
 """A finished score table, as vectors in memory."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,56 +10,53 @@ import pyarrow as pa
 from eld_jax.errors import InputError, Unreadable
 from eld_jax.progress import track
 from eld_jax.scoring import table
+from eld_jax.scoring.catalogue import Catalogue
+from eld_jax.scoring.rows import read_vectors
 from eld_jax.scoring.scores import Scores
-from eld_jax.sources.base import BUILT_IN_COLUMNS, ReadOptions, folder_of
+from eld_jax.sources.base import BUILT_IN_COLUMNS, ReadOptions, Source, folder_of
 from eld_jax.sources.columns import Column, ColumnBuilder
 from eld_jax.sources.images import open_paths
 from eld_jax.sources.sampling import Keys, id_key, id_keys, threshold
 from eld_jax.sources.skipped import Skipped, report_skipped
-from eld_jax.units import NATS
+from eld_jax.sources.text import cut_for
 
 
 def read_table(
-    path: Path, columns: Sequence[str] = (), limit: int | None = None, seed: int = 0
+    path: Path,
+    columns: Sequence[str] = (),
+    limit: int | None = None,
+    seed: int = 0,
+    source_root: str | None = None,
 ) -> Scores:
     """A limit takes the same sample that it would take of the images."""
-    description = table.read_description(path)
+    description = table.read_description(path).moved_to(source_root)
     # The first part of a sorted source is not a sample of it.
     if description.rows is None:
         raise InputError(f"{path} is unfinished; run the same eld score command to complete it")
     try:
         if table.count_rows(path) != description.rows:
             raise InputError(f"{path} has lost or gained rows; run eld score again to mend it")
-        energies, hashes, sides = _read_vectors(path, description.rows)
+        vectors = read_vectors(partial(_batches, path), description.rows)
     except Unreadable as error:
         raise InputError(f"{error}; run eld score again to mend it") from None
     skipped = table.read_skipped(path)
     failure = report_skipped(str(path), skipped, description.rows, description.shards)
     if description.rows == 0:
         raise InputError(f"{path} has no rows")
-    if not (finite := np.isfinite(energies)).all():
+    if not (finite := np.isfinite(vectors.energies)).all():
         raise InputError(f"{path}, row {finite.argmin() + 1}: the energy is not finite")
 
     values = {name: _read_column(path, description, name) for name in columns}
     origin = description.origin
-    scores = Scores(str(path), energies, NATS, origin, hashes, sides, len(skipped), failure, values)
+    reopen = partial(_open_source, path, description, ())
+    catalogue = Catalogue(
+        partial(_batches, path), reopen, origin.preprocessing, description.value_range
+    )
+    scores = Scores.of_images(str(path), vectors, origin, len(skipped), failure, values, catalogue)
     if limit is None:
         return scores
     keys = _keys(path, seed)
     return scores.take(keys <= threshold(keys, limit))
-
-
-def _read_vectors(path: Path, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    energies, sides = np.empty(count, np.float32), np.empty(count, np.int32)
-    hashes = np.empty((count, 4), np.uint32)
-    start = 0
-    for rows in _batches(path, ["energy", "hash", "width", "height"]):
-        span = slice(start, start := start + len(rows))
-        energies[span] = rows["energy"]
-        words = np.frombuffer(rows["hash"].buffers()[1], np.uint32).reshape(-1, 4)
-        hashes[span] = words[rows["hash"].offset :][: len(rows)]
-        sides[span] = np.minimum(rows["width"], rows["height"])
-    return energies, hashes, sides
 
 
 def _batches(path: Path, columns: list[str]) -> Iterator[pa.RecordBatch]:
@@ -82,13 +80,26 @@ def _read_column(path: Path, description: table.Description, name: str) -> Colum
     return builder.build()
 
 
-def _look_up(path: Path, description: table.Description, name: str) -> Column:
-    """A column that the table does not keep is read from its source, without decoding."""
-    options = ReadOptions(description.read_options["column"], columns=(name,))
+def _open_source(
+    path: Path, description: table.Description, columns: tuple[str, ...], with_sidecars: bool
+) -> Source:
+    column = description.read_options["column"]
+    options = ReadOptions(column, description.value_range, columns, with_sidecars)
     try:
         source = open_paths(description.source, options)
     except InputError as error:
-        raise InputError(f"{path} keeps no column {name!r}, and its source: {error}") from None
+        raise InputError(
+            f"the source of {path} cannot be opened ({error}); give --source-root if it has moved"
+        ) from None
+    return cut_for(source, description.origin.preprocessing)
+
+
+def _look_up(path: Path, description: table.Description, name: str) -> Column:
+    """A column that the table does not keep is read from its source, without decoding."""
+    try:
+        source = _open_source(path, description, (name,), with_sidecars=False)
+    except InputError as error:
+        raise InputError(f"the table keeps no column {name!r}, and {error}") from None
     builder, found = ColumnBuilder(), bytearray()
     with track(f"Reading {name}", source.count) as advance:
         for sample in source.samples():

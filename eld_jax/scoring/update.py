@@ -22,6 +22,7 @@ from eld_jax.options import ValueRange
 from eld_jax.scorers.scorer import Scorer
 from eld_jax.scoring import half_check, resume, table
 from eld_jax.scoring.pipeline import score_batches
+from eld_jax.scoring.rows import SCHEMA
 from eld_jax.scoring.scores import Origin, ScorerLike, as_scorer
 from eld_jax.scoring.writer import Counting, Note, PartWriter, restart_notes
 from eld_jax.sources.base import ReadOptions, Source
@@ -30,6 +31,7 @@ from eld_jax.sources.locate import as_path
 from eld_jax.sources.remote import is_url
 from eld_jax.sources.sampling import sample_of
 from eld_jax.sources.skipped import Skipped, report_skipped
+from eld_jax.sources.text import cut_for
 
 
 class TableUpdate(NamedTuple):
@@ -57,12 +59,14 @@ def score_to_table(
     seed: int = 0,
     value_range: ValueRange | None = None,
     column: str | None = None,
+    source_root: str | None = None,
     progress: bool = True,
 ) -> TableUpdate:
     """`eld score`: write or update a table with one row per image.
 
-    `images` is a path, a URL, a pattern, or a list of them. The rest is as for `score`. After
-    `jax.distributed.initialize`, every host makes this call.
+    `images` is a path, a URL, a pattern, or a list of them. `source_root` is where the table's
+    data has moved to. The rest is as for `score`. After `jax.distributed.initialize`, every
+    host makes this call.
     """
     with ExitStack() as locks:
         with hosts.together():
@@ -72,6 +76,7 @@ def score_to_table(
             names = [images] if isinstance(images, (str, os.PathLike)) else images
             whole = open_paths(names, ReadOptions(column, value_range))
             loaded = as_scorer(scorer)
+            whole = cut_for(whole, loaded.preprocessing)
             _refuse_foreign(path)
             source = half_check.checked(sample_of(whole, limit, seed, progress=progress), loaded)
             description = _describe(source, loaded, limit, seed)
@@ -79,7 +84,7 @@ def score_to_table(
         with hosts.together():
             if hosts.is_first():
                 locks.enter_context(hold(path, "; for one run on several hosts, add --distributed"))
-                dropped = _prepare(path, description, source)
+                dropped = _prepare(path, description, source, source_root)
         dropped = hosts.from_first(dropped if hosts.is_first() else 0)
         return _Run(path, description, dropped).score(source, loaded, progress)
 
@@ -116,7 +121,9 @@ def _refuse_foreign(output: Path) -> None:
         table.read_description(output)
 
 
-def _prepare(output: Path, description: table.Description, source: Source) -> int:
+def _prepare(
+    output: Path, description: table.Description, source: Source, moved_to: str | None
+) -> int:
     """Mark the table unfinished and drop its stale rows. Returns how many went."""
     for path in output.glob(".host-*.lock"):  # A host may outlive the first host of its run.
         try:
@@ -126,7 +133,7 @@ def _prepare(output: Path, description: table.Description, source: Source) -> in
             raise InputError(f"a host of another run is still writing {output}") from None
     resume.drop_damaged_parts(output)
     if table.count_rows(output):
-        resume.refuse_another_job(output, description, source)
+        resume.refuse_another_job(output, description, source, moved_to)
     remove_partial_files(output)
     table.write_description(output, description)
     restart_notes(output)
@@ -185,7 +192,7 @@ class _Run:
         skipped = [each for note in notes for each in note.skipped]
         if self._host == 0:
             if not table.parts(self._output):  # So that readers find the columns.
-                table.write_part(table.part_path(self._output, 0, 0), table.SCHEMA.empty_table())
+                table.write_part(table.part_path(self._output, 0, 0), SCHEMA.empty_table())
             table.write_skipped(self._output, skipped)
             finished = dataclasses.replace(self._description, rows=kept + scored)
             table.write_description(self._output, finished)

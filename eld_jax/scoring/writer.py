@@ -12,6 +12,7 @@ from eld_jax.errors import reading
 from eld_jax.files import write_atomically
 from eld_jax.scoring import table
 from eld_jax.scoring.pipeline import ScoredBatch
+from eld_jax.scoring.rows import as_rows
 from eld_jax.sources.base import Sample, Shard, StoredFile, Wanted
 from eld_jax.sources.skipped import Skipped
 
@@ -92,14 +93,8 @@ class PartWriter:
         self._last_write = time.monotonic()
 
     def add(self, batch: ScoredBatch) -> None:
-        samples, decoded = zip(*batch.images, strict=True)
-        ids, _, files, offsets, labels, _ = zip(*samples, strict=True)
-        _, hashes, widths, heights, formats = zip(*decoded, strict=True)
-        shards, sizes, stamps = zip(*files, strict=True)
-        about_images = [ids, batch.energies, hashes, widths, heights, formats, labels]
-        columns = [*about_images, shards, offsets, sizes, stamps]
-        self._batches.append(pa.record_batch(columns, schema=table.SCHEMA))
-        self._rows += len(ids)
+        self._batches.append(as_rows(batch))
+        self._rows += len(batch.images)
         if time.monotonic() - self._last_write > SECONDS_PER_PART or self._rows >= ROWS_PER_PART:
             self.flush()
 

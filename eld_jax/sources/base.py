@@ -2,7 +2,7 @@
 
 import posixpath
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from types import MappingProxyType
 from typing import NamedTuple, Protocol
@@ -71,7 +71,10 @@ def folder_of(image_id: str, shard: str) -> str | None:
 
 
 class Sample(NamedTuple):
-    """One image, not yet decoded. `offset` is its row in a file that holds several."""
+    """One image, not yet decoded. `offset` is its row in a file that holds several.
+
+    `sidecars` is its caption and metadata, by the suffix that each has or would have as a file.
+    """
 
     id: str
     content: Content
@@ -79,6 +82,7 @@ class Sample(NamedTuple):
     offset: int = 0
     label: str | None = None
     columns: Mapping[str, str | None] = MappingProxyType({})
+    sidecars: Mapping[str, bytes] = MappingProxyType({})
 
     def column(self, name: str) -> str | None:
         """Only built-in columns, and those that the read options ask for, have values."""
@@ -115,11 +119,13 @@ class ReadOptions:
         column: The Parquet column, `.npz` key, TFDS feature or tar suffix that holds the images.
         value_range: The values of black and white in arrays.
         columns: Other columns to read with each image.
+        with_sidecars: Whether to read everything else that belongs to each image.
     """
 
     column: str | None = None
     value_range: ValueRange | None = None
     columns: tuple[str, ...] = ()
+    with_sidecars: bool = False
 
 
 @dataclass(frozen=True)
@@ -130,11 +136,13 @@ class Stored:
         paths: Open the source again from any working folder. They hold no password or token.
         root: What the names of its files are relative to.
         files: Looks at each of them.
+        given: The paths as they were typed, with any password. They are never written.
     """
 
     paths: tuple[str, ...]
     root: Location
     files: Callable[[], Iterator[StoredFile]]
+    given: tuple[str, ...] = field(default=(), repr=False)
 
 
 @dataclass(frozen=True)

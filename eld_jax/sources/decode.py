@@ -16,7 +16,7 @@ from eld_jax.errors import InputError
 from eld_jax.options import ValueRange
 from eld_jax.sources.base import Content
 from eld_jax.sources.pixels import UnusableImage, channels_last, to_uint8
-from eld_jax.sources.preprocess import Preprocessing
+from eld_jax.sources.preprocess import Preparation, Preprocessing
 from eld_jax.sources.remote import RemotePath
 
 MAX_PIXELS = 300_000_000
@@ -31,13 +31,24 @@ _large_picture_turn = threading.Lock()
 
 
 class Decoded(NamedTuple):
-    """The pixels to score, their 128-bit hash, and what the image was before."""
+    """The pixels to score, their 128-bit hash and contrast, and what the image was before."""
 
     pixels: UInt8[np.ndarray, "h w c"]
     hash: bytes
+    contrast: float
     width: int
     height: int
     format: str
+
+
+def describe(stack: UInt8[np.ndarray, "n h w c"]) -> Iterator[tuple[np.ndarray, bytes, float]]:
+    """Each image, its hash and its contrast: the largest SD of a channel, in levels."""
+    planes = np.moveaxis(stack.reshape(len(stack), -1, stack.shape[-1]), 2, 1).astype(
+        "f4", order="C"
+    )
+    planes -= planes.mean(axis=2, keepdims=True)
+    contrasts = np.sqrt(np.vecdot(planes, planes).max(axis=1) / planes.shape[2]).tolist()
+    return zip(stack, map(xxhash.xxh3_128_digest, stack), contrasts, strict=True)
 
 
 class _PillowSettings:
@@ -67,12 +78,11 @@ _pillow_settings = _PillowSettings()
 
 
 def decode_many(
-    contents: Sequence[Content], preprocessing: Preprocessing, value_range: ValueRange | None
+    contents: Sequence[Content], preprocessing: Preparation, value_range: ValueRange | None
 ) -> list[Decoded | Exception]:
     """Each image, or the `UnusableImage` or `InputError` that `decode` raises for it."""
     if value_range is None and (stack := _stack_if_ready(contents, preprocessing)) is not None:
-        size = preprocessing.width, preprocessing.height
-        return [Decoded(p, xxhash.xxh3_128_digest(p), *size, "array") for p in stack]
+        return [Decoded(*each, stack.shape[2], stack.shape[1], "array") for each in describe(stack)]
     results: list[Decoded | Exception] = []
     for content in contents:
         try:
@@ -82,8 +92,10 @@ def decode_many(
     return results
 
 
-def _stack_if_ready(contents: Sequence[Content], preprocessing: Preprocessing) -> Any:
+def _stack_if_ready(contents: Sequence[Content], preprocessing: Preparation) -> Any:
     """8-bit arrays of the right size need no resizing, so they pass as one tall picture."""
+    if not isinstance(preprocessing, Preprocessing):
+        return None
     height, width, channels = preprocessing.image_shape
     kinds = {(c.dtype, c.shape) if isinstance(c, np.ndarray) else None for c in contents}
     shapes = [(height, width), (height, width, 1), (height, width, 3)]
@@ -95,7 +107,7 @@ def _stack_if_ready(contents: Sequence[Content], preprocessing: Preprocessing) -
 
 
 def decode(
-    content: Content, preprocessing: Preprocessing, value_range: ValueRange | None = None
+    content: Content, preprocessing: Preparation, value_range: ValueRange | None = None
 ) -> Decoded:
     """Raises `UnusableImage` for a fault of this image, and `InputError` for one of its source."""
     if content is None:
@@ -132,7 +144,7 @@ def _open(content: Path | bytes) -> IO[bytes]:
     return content.open("rb")
 
 
-def _decode_stream(stream: IO[bytes], preprocessing: Preprocessing) -> Decoded:
+def _decode_stream(stream: IO[bytes], preprocessing: Preparation) -> Decoded:
     try:
         picture = Image.open(stream, formats=_FORMATS)
     except Image.UnidentifiedImageError:
@@ -153,7 +165,7 @@ def _why_unidentified(start: bytes) -> str:
     return f"is not an image in a supported format ({', '.join(_FORMATS)})"
 
 
-def _prepare(picture: Image.Image, format_name: str, preprocessing: Preprocessing) -> Decoded:
+def _prepare(picture: Image.Image, format_name: str, preprocessing: Preparation) -> Decoded:
     ImageOps.exif_transpose(picture, in_place=True)
     if picture.mode[0] in "IF":
         picture = _to_8_bits(picture, format_name)
@@ -162,8 +174,8 @@ def _prepare(picture: Image.Image, format_name: str, preprocessing: Preprocessin
         picture = Image.alpha_composite(white, picture.convert("RGBA"))
     if picture.mode not in ("L", "RGB"):
         picture = picture.convert("RGB")
-    pixels = preprocessing(picture)
-    return Decoded(pixels, xxhash.xxh3_128_digest(pixels.tobytes()), *picture.size, format_name)
+    (described,) = describe(preprocessing(picture)[None])
+    return Decoded(*described, *picture.size, format_name)
 
 
 def _to_8_bits(picture: Image.Image, format_name: str) -> Image.Image:

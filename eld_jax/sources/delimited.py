@@ -55,6 +55,10 @@ class DelimitedFile:
         )
         return values, [text.build() for text in texts]
 
+    def read_text(self, index: int, column: int) -> list[str]:
+        """One cell of each row that `read` gives for `index`."""
+        return [row.cell(column).strip() for row in self._data_rows(index)]
+
     def _data_rows(self, index: int) -> Iterator[Row]:
         first = self._layout.body[0]
         if self._is_one_row:

@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from eld_jax.errors import InputError
-from eld_jax.sources import containers, loose_files, numpy_files, parquet, tfds
+from eld_jax.sources import containers, loose_files, numpy_files, parquet, text, tfds
 from eld_jax.sources.base import ReadOptions, Source, Stored, StoredFile, printable
 from eld_jax.sources.containers import has_suffix
 from eld_jax.sources.locate import as_location, locate
@@ -38,8 +39,19 @@ def open_paths(names: Sequence[Name], options: ReadOptions) -> Source:
 
 def find_images(names: Sequence[Name], options: ReadOptions) -> Source | None:
     """None for one file that may hold scores."""
+    source = _find(names, options)
+    if source is None or source.stored is None:
+        return source
+    is_remote = not isinstance(source.stored.root, Path)
+    given = tuple(map(os.fspath, names)) if is_remote else source.stored.paths
+    return replace(source, stored=replace(source.stored, given=given))
+
+
+def _find(names: Sequence[Name], options: ReadOptions) -> Source | None:
     if len(names) == 1 and os.fspath(names[0]).startswith(tfds.PREFIX):
         return tfds.open_named(os.fspath(names[0]), options)
+    if len(names) == 1 and os.fspath(names[0]).startswith(text.PREFIX):
+        return text.open_text(os.fspath(names[0]), options)
     paths = [as_location(name) for name in names]
     found = locate(paths, containers.SUFFIXES)
     name = str(paths[0]) + (f" and {len(paths) - 1:,} more" if paths[1:] else "")

@@ -34,6 +34,12 @@ def as_path(name: str | os.PathLike[str]) -> Path:
     return Path(name)
 
 
+def as_output(name: str | os.PathLike[str]) -> Path:
+    if is_url(os.fspath(name)):
+        raise InputError("an output is written to a file system, not to a URL")
+    return as_path(name)
+
+
 def as_location(name: str | os.PathLike[str]) -> Location:
     text = os.fspath(name).removeprefix("file://")
     return RemotePath.parse(text) if is_url(text) else as_path(text)

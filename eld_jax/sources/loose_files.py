@@ -43,9 +43,11 @@ class LooseFiles:
             if wanted(printable(name)):
                 path = self.root / name
                 file = StoredFile.of(path, name)
-                columns = sidecars.read_columns(partial(self._beside, name), asked) if asked else {}
+                beside = partial(self._beside, name)
+                columns = sidecars.read_columns(beside, asked) if asked else {}
+                files = sidecars.read_files(beside) if self.options.with_sidecars else {}
                 label = posixpath.dirname(file.name) or None
-                yield Sample(file.name, path, file, 0, label, columns)
+                yield Sample(file.name, path, file, 0, label, columns, files)
 
     def _beside(self, name: str, suffix: str) -> bytes | None:
         path = self.root / f"{posixpath.splitext(name)[0]}.{suffix}"

@@ -5,6 +5,7 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import IO
 
 import numpy as np
@@ -14,7 +15,7 @@ from numpy.lib import format as npy
 from eld_jax.errors import InputError, reading
 from eld_jax.sources.base import Location, ReadOptions, Sample, StoredFile, Wanted
 from eld_jax.sources.pixels import batch_shape
-from eld_jax.sources.sidecars import as_text
+from eld_jax.sources.sidecars import as_text, from_record
 
 SUFFIXES = (".npy", ".npz")
 _LABEL_KEYS = ("label", "labels", "arr_1")
@@ -44,6 +45,13 @@ class StoredArray:
     def load(self) -> np.ndarray:
         with _open(self.path, self.key) as stream:
             return npy.read_array(stream, allow_pickle=False)
+
+    def mapped(self) -> np.ndarray:
+        """Left on the disk, if it is a local `.npy`."""
+        if self.key is not None or not isinstance(self.path, Path):
+            return self.load()
+        with reading(self.path):
+            return np.load(self.path, mmap_mode="r", allow_pickle=False)
 
     def rows(
         self, shape: tuple[int, ...], chosen: Bool[np.ndarray, " n"]
@@ -124,6 +132,7 @@ class ArrayShard:
     shape: tuple[int, ...]
     labels: StoredArray | None
     columns: dict[str, StoredArray]
+    with_sidecars: bool
 
     @property
     def count(self) -> int:
@@ -138,7 +147,8 @@ class ArrayShard:
         for row, image in self.images.rows(self.shape, chosen):
             label = None if labels is None else as_text(labels.item(row))
             columns = {name: as_text(values.item(row)) for name, values in others.items()}
-            yield Sample(self.file.row_id(row), image, self.file, row, label, columns)
+            files = from_record(columns) if self.with_sidecars else {}
+            yield Sample(self.file.row_id(row), image, self.file, row, label, columns, files)
 
 
 def open_shard(path: Location, name: str, options: ReadOptions) -> ArrayShard | None:
@@ -165,5 +175,6 @@ def open_shard(path: Location, name: str, options: ReadOptions) -> ArrayShard | 
         if array.dtype.kind in "biufSU"
     }
     labels = (vectors[k] for k in _LABEL_KEYS if k in vectors and vectors[k].dtype.kind != "f")
-    columns = {key: vectors[key] for key in options.columns if key in vectors}
-    return ArrayShard(StoredFile.of(path, name), found[0], shape, next(labels, None), columns)
+    columns = {k: v for k, v in vectors.items() if options.with_sidecars or k in options.columns}
+    file, label = StoredFile.of(path, name), next(labels, None)
+    return ArrayShard(file, found[0], shape, label, columns, options.with_sidecars)

@@ -17,7 +17,7 @@ from eld_jax.sources.base import (
     StoredFile,
     Wanted,
 )
-from eld_jax.sources.sidecars import as_text
+from eld_jax.sources.sidecars import as_text, from_record
 
 SUFFIXES = (".parquet",)
 _ROWS_PER_READ = 64
@@ -32,18 +32,20 @@ class ParquetShard:
     image_column: str
     label_column: str | None
     other_columns: tuple[str, ...]
+    metadata_columns: tuple[str, ...]
 
     def samples(self, wanted: Wanted) -> Iterator[Sample]:
         chosen = self.file.wanted_rows(self.count, wanted)
         if not chosen.any():
             return
-        names = sorted(filter(None, {self.image_column, self.label_column, *self.other_columns}))
-        for row, record in read_rows(self.path, names, chosen):
+        names = {self.image_column, self.label_column, *self.other_columns, *self.metadata_columns}
+        for row, record in read_rows(self.path, sorted(filter(None, names)), chosen):
             image = record[self.image_column]
             content = image["bytes"] if isinstance(image, dict) else image
             columns = {name: as_text(record[name]) for name in self.other_columns}
             label = as_text(record.get(self.label_column))
-            yield Sample(self.file.row_id(row), content, self.file, row, label, columns)
+            files = from_record({name: record[name] for name in self.metadata_columns})
+            yield Sample(self.file.row_id(row), content, self.file, row, label, columns, files)
 
 
 def read_rows(
@@ -91,4 +93,5 @@ def open_shard(path: Location, name: str, options: ReadOptions) -> ParquetShard 
     label = next((column for column in schema.names if column.lower() in _LABELS), None)
     others = tuple(column for column in options.columns if column in schema.names)
     image = options.column or found[0]
-    return ParquetShard(path, StoredFile.of(path, name), count, image, label, others)
+    metadata = tuple(c for c in schema.names if options.with_sidecars and c not in found)
+    return ParquetShard(path, StoredFile.of(path, name), count, image, label, others, metadata)

@@ -29,6 +29,7 @@ _KINDS: dict[str, ScoreKind | None] = {
     **dict.fromkeys(["log_likelihood", "logp_db_dim"], "logp"),
     **dict.fromkeys(["score", "scores", "raw_score"]),
 }
+_IDS = ("path", "file", "filename", "file_name", "id", "image_id", "key", "name")
 _NEVER_SCORES = ("index", "idx", "id", "image_id", "label", "format_version")
 
 
@@ -50,9 +51,7 @@ def read_plain_scores(
         columns = {name: _numpy_column(path, name, values.size) for name in others}
         return from_vector(values, str(path), score_kind, field)._replace(columns=columns)
 
-    wanted = _KINDS if column is None else {_canonical(column)}
-    table = DelimitedFile(path, is_wanted=lambda cell: _canonical(cell) in wanted)
-    index = _choose(path, table.names, table.numeric_columns, column)
+    table, index = _open_table(path, column)
     canonical = [_canonical(name) for name in table.names]
     about = [name for name in ("score_unit", "scorer", "dataset") if name in canonical]
     asked = [_choose(path, table.names, [], name) for name in others]
@@ -69,6 +68,22 @@ def read_plain_scores(
         unit=next(iter(found.get("score_unit", ())), None) or scores.unit,
         columns=dict(zip(others, texts[len(about) :], strict=True)),
     )
+
+
+def read_ids(path: Path, column: str | None) -> list[str] | None:
+    """What a text table calls its rows, if it names them."""
+    if path.suffix.lower() in numpy_files.SUFFIXES:
+        return None
+    table, index = _open_table(path, column)
+    canonical = [_canonical(name) for name in table.names]
+    named = [canonical.index(name) for name in _IDS if name in canonical]
+    return table.read_text(index, named[0]) if named else None
+
+
+def _open_table(path: Path, column: str | None) -> tuple[DelimitedFile, int]:
+    wanted = _KINDS if column is None else {_canonical(column)}
+    table = DelimitedFile(path, is_wanted=lambda cell: _canonical(cell) in wanted)
+    return table, _choose(path, table.names, table.numeric_columns, column)
 
 
 def from_vector(

@@ -1,6 +1,7 @@
 """The one path from a picture to the pixels that a scorer sees."""
 
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 from jaxtyping import Float32, UInt8
@@ -13,18 +14,25 @@ _FILTERS = {"box": Image.Resampling.BOX, "bicubic": Image.Resampling.BICUBIC}
 LUMA = (0.299, 0.587, 0.114)
 
 
+class Preparation(Protocol):
+    def __call__(self, picture: Image.Image) -> UInt8[np.ndarray, "h w c"]:
+        """`picture` is opaque and 8-bit: mode L or RGB."""
+        ...
+
+
 @dataclass(frozen=True)
 class Preprocessing:
     """Squash the whole image to one size.
 
     `box` resizes in RGB and then takes luma, as ImageNet64 was made. `bicubic` takes luma first,
-    as the official ELD release does.
+    as the official ELD release does. With `is_text`, the input is passages of `width` tokens.
     """
 
     height: int = 64
     width: int = 64
     channels: int = 1
     resize: Resize = "box"
+    is_text: bool = False
 
     def __post_init__(self) -> None:
         if self.resize not in _FILTERS:
@@ -33,6 +41,8 @@ class Preprocessing:
             raise InputError(f"images cannot have the shape {self.image_shape}")
 
     def __str__(self) -> str:
+        if self.is_text:
+            return f"passages of {self.width} characters"
         colour = "gray" if self.channels == 1 else "RGB"
         return f"{self.width}x{self.height} {colour}, {self.resize} filter"
 
@@ -45,7 +55,6 @@ class Preprocessing:
         return self.height * self.width * self.channels
 
     def __call__(self, picture: Image.Image) -> UInt8[np.ndarray, "h w c"]:
-        """`picture` is opaque and 8-bit: mode L or RGB."""
         mode = "L" if self.channels == 1 else "RGB"
         if self.resize == "bicubic":
             picture = picture.convert(mode)
@@ -56,3 +65,44 @@ class Preprocessing:
         """The filter along one axis as a matrix, taken from Pillow so that the two agree."""
         identity = Image.fromarray(np.eye(before, dtype=np.float32))
         return np.asarray(identity.resize((before, after), _FILTERS[self.resize]))
+
+
+@dataclass(frozen=True)
+class Several:
+    """Each of `parts`, end to end in one row, so that a picture is decoded once for them all."""
+
+    parts: tuple[Preprocessing, ...]
+
+    def __call__(self, picture: Image.Image) -> UInt8[np.ndarray, "1 total 1"]:
+        return np.concatenate([part(picture).ravel() for part in self.parts])[None, :, None]
+
+    def split(self, rows: UInt8[np.ndarray, "n 1 total 1"]) -> list[UInt8[np.ndarray, "n h w c"]]:
+        pieces = np.split(rows, np.cumsum([part.dimensions for part in self.parts[:-1]]), axis=2)
+        return [
+            np.ascontiguousarray(piece).reshape(-1, *part.image_shape)
+            for piece, part in zip(pieces, self.parts, strict=True)
+        ]
+
+
+@dataclass(frozen=True)
+class CentreCrop:
+    """A classifier's preprocessing: a square in colour, `share` of the shorter side."""
+
+    side: int
+    share: float
+    interpolation: str
+
+    def __call__(self, picture: Image.Image) -> UInt8[np.ndarray, "side side 3"]:
+        scale = int(self.side / self.share) / min(picture.size)
+        # The crop is resized, not the whole, which could be huge for a long thin picture.
+        box = [0.0] * 4
+        for axis, length in enumerate(picture.size):
+            resized = int(length * scale + 1e-6)
+            start = round((resized - self.side) / 2)
+            box[axis::2] = (edge * length / resized for edge in (start, start + self.side))
+        kind = (
+            Image.Resampling.BICUBIC
+            if self.interpolation == "bicubic"
+            else Image.Resampling.BILINEAR
+        )
+        return np.asarray(picture.convert("RGB").resize((self.side,) * 2, kind, tuple(box)))  # type: ignore[arg-type]

@@ -73,8 +73,15 @@ class TarShard:
                     with reading(self.path):
                         content = image.read()
                         columns = sidecars.read_columns(beside, ("label", *self.options.columns))
+                        files = sidecars.read_files(beside, self._others(group))
                     label = columns.get("label") or posixpath.dirname(image.name) or None
-                    yield Sample(image_id, content, self.file, row, label, columns)
+                    yield Sample(image_id, content, self.file, row, label, columns, files)
+
+    def _others(self, group: list[_Member]) -> list[str]:
+        if not self.options.with_sidecars:
+            return []
+        images = self._images(group)
+        return [member.suffix for member in group if member not in images]
 
     def _images(self, group: list[_Member]) -> list[_Member]:
         """Beside `a.jpg`, `a.mask.png` is part of that sample and not another."""

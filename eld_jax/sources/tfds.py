@@ -22,7 +22,7 @@ from eld_jax.sources.base import (
     Wanted,
 )
 from eld_jax.sources.records import READERS
-from eld_jax.sources.sidecars import as_text
+from eld_jax.sources.sidecars import as_text, from_record
 
 PREFIX = "tfds:"
 _INFO, _FEATURES = "dataset_info.json", "features.json"
@@ -113,6 +113,9 @@ def open_folder(name: str, folders: list[Path], split: str | None, options: Read
         if column not in (*features, *BUILT_IN_COLUMNS):
             raise InputError(f"{name} has no feature {column!r}; it has {', '.join(features)}")
     columns = tuple(column for column in options.columns if column in features)
+    metadata = tuple(
+        k for k, is_image in features.items() if options.with_sidecars and not is_image
+    )
 
     with reading(folder / _INFO):
         info = dataset_info.read_proto_from_builder_dir(folder)
@@ -133,7 +136,9 @@ def open_folder(name: str, folders: list[Path], split: str | None, options: Read
         counts = available[split].shard_lengths
 
     shards = [
-        RecordShard(path, StoredFile.of(path, path.name), count, file_format, image, columns)
+        RecordShard(
+            path, StoredFile.of(path, path.name), count, file_format, image, columns, metadata
+        )
         for path, count in zip(paths, counts, strict=True)
     ]
     if not any(counts):
@@ -180,6 +185,7 @@ class RecordShard:
     file_format: str
     image: str
     columns: tuple[str, ...]
+    metadata: tuple[str, ...]
 
     def samples(self, wanted: Wanted) -> Iterator[Sample]:
         from tensorflow_datasets.proto import tf_example_pb2
@@ -195,7 +201,10 @@ class RecordShard:
                     image = next(iter(features[self.image].bytes_list.value), None)
                     label = _text(features.get("label"))
                     columns = {name: _text(features.get(name)) for name in self.columns}
-                    yield Sample(self.file.row_id(row), image, self.file, row, label, columns)
+                    files = from_record({name: _text(features.get(name)) for name in self.metadata})
+                    yield Sample(
+                        self.file.row_id(row), image, self.file, row, label, columns, files
+                    )
             if row + 1 < self.count:
                 raise ValueError(f"it has {row + 1} of its {self.count} examples")
 

@@ -13,7 +13,7 @@ import numpy as np
 from eld_jax.errors import InputError
 from eld_jax.sources.base import Sample, Source
 from eld_jax.sources.decode import Decoded, decode_many
-from eld_jax.sources.preprocess import Preprocessing
+from eld_jax.sources.preprocess import Preparation
 from eld_jax.sources.skipped import Skipped
 
 _CHUNK, _CHUNK_OF_SMALL_ARRAYS = 16, 256
@@ -32,7 +32,7 @@ def available_cores() -> int:
 
 
 def decode_source(
-    source: Source, preprocessing: Preprocessing, *, ahead: int = 0
+    source: Source, preprocessing: Preparation, *, ahead: int = 0
 ) -> Iterator[tuple[Sample, Decoded] | Skipped]:
     """Each image in the source's order. `ahead` images or more are kept in progress."""
     cores = available_cores()

@@ -73,11 +73,15 @@ class ZipShard:
             for row, name in enumerate(archive.images):
                 if wanted(image_id := f"{self.file.name}:{name}"):
                     asked = ("label", *self.options.columns)
-                    columns = sidecars.read_columns(partial(archive.beside, name), asked)
+                    beside = partial(archive.beside, name)
+                    columns = sidecars.read_columns(beside, asked)
+                    files = sidecars.read_files(beside) if self.options.with_sidecars else {}
                     label = columns.get("label") or posixpath.dirname(name) or None
                     if labels is not None:
                         label = sidecars.as_text(labels.get(name))
-                    yield Sample(image_id, archive.read(name), self.file, row, label, columns)
+                    yield Sample(
+                        image_id, archive.read(name), self.file, row, label, columns, files
+                    )
 
 
 def open_shard(path: Location, name: str, options: ReadOptions) -> ZipShard | None:

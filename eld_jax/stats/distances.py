@@ -45,8 +45,16 @@ def below_and_through(
 
 @jax.jit
 def _percentile_ranks(x: Float[Array, " n"], y: Float[Array, " m"]) -> Float[Array, " n"]:
-    below, through = below_and_through(sort(y), x)
-    return (below + through).astype(x.dtype) / (2 * y.size)
+    return doubled_ranks(x, sort(y)).astype(x.dtype) / (2 * y.size)
+
+
+def doubled_ranks(x: Float[Array, " n"], y: Float[Array, " m"]) -> Int[Array, " n"]:
+    """Mid-ranks in the sorted `y`, times `2m`, with one search for each of `x`."""
+    keys, ordered = order_keys(x), order_keys(y)
+    below = jnp.searchsorted(ordered, keys)
+    next_up = jnp.minimum(below, y.size - 1)
+    through = jnp.searchsorted(ordered, ordered, side="right")[next_up]
+    return (below + jnp.where(ordered[next_up] == keys, through, below)).astype(jnp.int32)
 
 
 @jax.jit
@@ -69,11 +77,18 @@ def _count_ranks(x: Array, y: Array, values: Array, k: Array | np.ndarray) -> Ar
 
 
 def sorted_peld(x: Float[Array, " n"], y: Float[Array, " m"], n: Size) -> Float[Array, ""]:
-    """Ranks are multiples of `1 / 2m`, so their CDF is flat on each cell of that width."""
-    width = 1 / (2 * y.size)
+    return area_to_diagonal(rank_shares(x, y, n))
+
+
+def rank_shares(x: Float[Array, " n"], y: Float[Array, " m"], n: Size) -> Float[Array, " 2*m"]:
+    """The ranks' CDF, for sorted samples. It is flat on each cell of width `1 / 2m`."""
     k = jnp.arange(2 * y.size).reshape(-1, 2)
-    share = jnp.minimum(_count_ranks(x, y, y[:, None], k), n).astype(x.dtype) / n
-    gap = jnp.abs(share - (k.astype(x.dtype) + 0.5) * width)
+    return jnp.minimum(_count_ranks(x, y, y[:, None], k), n).astype(x.dtype).ravel() / n
+
+
+def area_to_diagonal(shares: Float[Array, " cells"]) -> Float[Array, ""]:
+    width = 1 / shares.size
+    gap = jnp.abs(shares - (jnp.arange(shares.size, dtype=shares.dtype) + 0.5) * width)
     # Where the diagonal crosses the CDF within a cell, the area is two triangles.
     return jnp.mean(jnp.where(gap >= width / 2, gap, gap**2 / width + width / 4))
 

@@ -17,9 +17,9 @@ BAND_EDGES = (0, 5, 25, 75, 95, 100)
 
 # The official release's thresholds. Its 0.35 dB/dim is put in SDs of its own reference.
 _SHIFTED_SDS = 0.35 / 4.17
-_NARROW, _BROAD = 0.7, 1.3
+NARROW, BROAD = 0.7, 1.3
 # From here on the direction says more than the spread does.
-_FAR_SDS = 1.0
+FAR_SDS = 1.0
 _ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -90,17 +90,22 @@ def count_duplicates(hashes: Integer[ArrayLike, "n words"]) -> Int[Array, ""]:
     """How many rows repeat an earlier one. A 128-bit hash is a row of four `uint32`."""
     if isinstance(hashes, jax.Array):
         return _count_duplicates(hashes)
+    return jnp.asarray(len(repeated_rows(np.asarray(hashes))))
+
+
+def repeated_rows(words: Integer[np.ndarray, "n words"], seed: int = 0) -> Int[np.ndarray, " k"]:
+    """All but one of each set of equal rows. Which one stays is drawn by lot."""
     # NumPy keeps 64-bit words whole, and sorts one key a hundred times faster than XLA sorts four.
-    words = np.asarray(hashes)
     mixed = np.zeros(len(words), np.uint64)
     for word in words.T:
         mixed *= _ODD_MULTIPLIER
         mixed += word.astype(np.uint64)
     ordered = np.sort(mixed)
     repeated = np.append(ordered[1:][ordered[1:] == ordered[:-1]], ordered[-1:])
-    suspects = np.ascontiguousarray(words[repeated[repeated.searchsorted(mixed)] == mixed])
-    rows = suspects.view(f"V{words.itemsize * words.shape[1]}")
-    return jnp.asarray(len(rows) - len(np.unique(rows)))
+    suspects = np.flatnonzero(repeated[repeated.searchsorted(mixed)] == mixed)
+    suspects = np.random.default_rng(seed).permutation(suspects)
+    rows = np.ascontiguousarray(words[suspects]).view(f"V{words.itemsize * words.shape[1]}")
+    return np.delete(suspects, np.unique(rows, return_index=True)[1])
 
 
 @jax.jit
@@ -139,9 +144,9 @@ def _describe(
     direction = jnp.where(difference > 0, Regime.TOO_NOISY.value, Regime.TOO_SMOOTH.value)
     first_that_holds = [
         (peld <= floor, Regime.MATCHED.value),
-        (sds >= _FAR_SDS, direction),
-        (ratio < _NARROW, Regime.OVER_CONCENTRATED.value),
-        ((ratio <= _BROAD) & (sds >= _SHIFTED_SDS), direction),
+        (sds >= FAR_SDS, direction),
+        (ratio < NARROW, Regime.OVER_CONCENTRATED.value),
+        ((ratio <= BROAD) & (sds >= _SHIFTED_SDS), direction),
     ]
     conditions, regimes = zip(*first_that_holds, strict=True)
     regime = jnp.select(conditions, regimes, Regime.BROAD_SHIFTED.value).astype(jnp.int32)

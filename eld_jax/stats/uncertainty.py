@@ -58,6 +58,28 @@ def peld_floor(n: Size, *, reference: Reference, seed: Seed = 0) -> Float[Array,
     return on_samples(lambda _, y: _floor_alone(y, n, seed), reference, reference)
 
 
+def peld_after_fitting(
+    energies: Energies, *, reference: Reference, seed: Seed = 0
+) -> Float[Array, ""]:
+    """For a set chosen to fit this reference, the pELD to expect against a fresh one as large.
+
+    The set has taken on this reference's noise, and the fresh one adds its own.
+    """
+    values, n = padded(energies)
+    return on_samples(lambda x, y: _after_fitting(x, y, n, seed), values, reference)
+
+
+@jax.jit
+def _after_fitting(x: Float[Array, " n"], y: Float[Array, " m"], n: Size, seed: Seed) -> Array:
+    peld, observed, _ = measure(sort(x), sort(y), n)
+    noise = independent_noise(y.size, y.size, seed)
+    # Only the ranks move, so where the set has no images it has none against any reference.
+    moved = _perturb(Curve(observed.reference, observed.reference), noise)
+    ranks = (moved.reference + moved.candidate - observed.reference[None]).clip(0, 1)
+    areas = jax.vmap(lambda each: area(Curve(each, observed.candidate)))(ranks)
+    return peld + jnp.maximum(areas.mean() - area(observed), 0)
+
+
 @jax.jit
 def _floor_alone(y: Float[Array, " m"], n: Size, seed: Seed) -> Float[Array, ""]:
     return _floor(matched_curve(sort(y)), independent_noise(n, y.size, seed))

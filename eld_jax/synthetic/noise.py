@@ -3,12 +3,15 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from eld_jax.nn.layers import EXACT
 
 _OCTAVES = 6
 _PERSISTENCE = 0.55
+SLOPES = (0.5, 3.5)
+
+Range = tuple[float, float] | Float[Array, " 2"]
 
 
 def gaussian(key: PRNGKeyArray, size: int) -> Float[Array, "size size 3"]:
@@ -34,14 +37,30 @@ def value_noise(key: PRNGKeyArray, size: int) -> Float[Array, "size size 3"]:
     return (contrast * (field - 0.5) + 0.5 + brightness).clip(0, 1)
 
 
-def spectrum(
-    key: PRNGKeyArray, size: int, slopes: tuple[float, float] = (0.5, 3.5)
-) -> Float[Array, "size size 3"]:
-    """Gaussian noise whose amplitude falls as frequency to a power, drawn from `slopes`."""
-    slope_key, noise_key = jax.random.split(key)
-    slope = jax.random.uniform(slope_key, minval=slopes[0], maxval=slopes[1])
+def amplitudes(size: int, slope: ArrayLike) -> Float[Array, "size half"]:
+    """Frequency to the power `-slope`, with no mean, in the layout of `rfft2`."""
     cycles = size * np.hypot(np.fft.fftfreq(size)[:, None], np.fft.rfftfreq(size))
-    amplitude = (cycles > 0) * jnp.maximum(cycles, 1) ** -slope
-    white = jnp.fft.rfft2(jax.random.normal(noise_key, (3, size, size)))
-    field = jnp.fft.irfft2(white * amplitude[None], (size, size)).transpose(1, 2, 0)
-    return (0.5 + 0.2 * field / field.std()).clip(0, 1)
+    return (cycles > 0) * jnp.maximum(cycles, 1) ** -jnp.asarray(slope)
+
+
+def power_law(white: Float[Array, "size size c"], slope: ArrayLike) -> Float[Array, "size size c"]:
+    """White noise, filtered to those amplitudes and scaled to an SD of one."""
+    filtered = jnp.fft.rfft2(white, axes=(0, 1)) * amplitudes(len(white), slope)[..., None]
+    field = jnp.fft.irfft2(filtered, white.shape[:2], axes=(0, 1))
+    return field / field.std()
+
+
+def spectrum(
+    key: PRNGKeyArray, size: int, slopes: Range = SLOPES, contrasts: Range = (0.2, 0.2)
+) -> Float[Array, "size size 3"]:
+    """Gaussian noise whose amplitude falls as frequency to a power.
+
+    The power is uniform on `slopes`, and the SD log-uniform on `contrasts`. Both have gradients.
+    """
+    setting_key, noise_key = jax.random.split(key)
+    draws = jax.random.uniform(setting_key, (2,))
+    slope = slopes[0] + draws[0] * (slopes[1] - slopes[0])
+    contrast = contrasts[0] * (contrasts[1] / contrasts[0]) ** draws[1]
+    return (0.5 + contrast * power_law(jax.random.normal(noise_key, (size, size, 3)), slope)).clip(
+        0, 1
+    )

@@ -7,7 +7,7 @@ import pytest
 from eld_jax import generate, load_scorer, score
 from eld_jax.scorers.loading import BUILTIN_FOLDER
 from eld_jax.scorers.precision import TOLERANCE_DB
-from eld_jax.synthetic import GENERATORS
+from eld_jax.synthetic import BASIC
 from experiments.builtin_agreement import DB_PER_NAT, agreement
 from tests.helpers import textures
 
@@ -35,7 +35,7 @@ def test_energies_do_not_depend_on_the_batch(builtin):
 
 
 def test_a_samplers_floats_get_the_energies_of_their_files(builtin):
-    images = generate("spectrum", 8, size=128) / 255
+    images = generate("spectrum", 8, size=128, slopes=(0.5, 2.0)) / 255
     pure = jax.jit(lambda x: builtin.energy_fn(builtin.preprocess(x)))(images)
     np.testing.assert_allclose(pure, score(images, builtin), rtol=0, atol=0.3 / DB_PER_NAT)
 
@@ -79,6 +79,6 @@ def test_photographs_match_and_faces_do_not(eld, shared):
 
 def test_demo(eld):
     rows = {row["name"]: row for row in json.loads(eld("demo", "-n", 40, "--json").out)}
-    assert list(rows) == list(GENERATORS)
+    assert list(rows) == list(BASIC)
     assert rows["gaussian"]["regime"] == "too-noisy"
     assert rows["value-noise"]["regime"] == "too-smooth"

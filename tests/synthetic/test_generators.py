@@ -3,20 +3,21 @@ import numpy as np
 import pytest
 from scipy import integrate, ndimage, stats
 
-from eld_jax import InputError, generate
+from eld_jax import InputError, generate, read_images
 from eld_jax.synthetic import GENERATORS
-from eld_jax.synthetic.dead_leaves import leaf_radii
+from eld_jax.synthetic.dead_leaves import MIXED, leaf_radii
 from eld_jax.synthetic.noise import spectrum
+from eld_jax.synthetic.statistical import wavelet_filters
 
 
 @pytest.mark.parametrize("name", GENERATORS)
 def test_seeded_and_varied(name):
-    images = generate(name, 40)
-    assert (images.shape, images.dtype) == ((40, 64, 64, 3), np.uint8)
+    images = generate(name, 40, size=12)
+    assert (images.shape, images.dtype) == ((40, 12, 12, 3), np.uint8)
     assert len({image.tobytes() for image in images}) == 40
     assert images.std(axis=(1, 2, 3)).min() > 1
-    np.testing.assert_array_equal(generate(name, 3), images[:3])
-    assert (generate(name, 3, seed=1) != images[:3]).any()
+    np.testing.assert_array_equal(generate(name, 3, size=12), images[:3])
+    assert (generate(name, 3, seed=1, size=12) != images[:3]).any()
 
 
 def test_gaussian_has_the_papers_distribution():
@@ -65,6 +66,32 @@ def test_leaf_radii_follow_their_density():
 
 def test_dead_leaves_cover_the_canvas():
     assert (generate("dead-leaves", 32).max(axis=-1) == 0).mean() < 1e-4
+
+
+def test_the_shapes_have_their_areas():
+    u, v = np.meshgrid(*[np.linspace(-2, 2, 800)] * 2)
+    areas = [16 * shape(u, v).mean() for shape in MIXED]
+    expected = [np.pi, 4, np.pi, 4, 3 * 3**0.5 * 0.75**2, 2 * 3**0.5]
+    np.testing.assert_allclose(areas, expected, rtol=0.01)
+
+
+def test_the_wavelets_are_a_tight_frame_and_get_heavy_tails():
+    np.testing.assert_allclose((wavelet_filters(32) ** 2).sum(axis=0), 1, atol=1e-5)
+
+    def kurtosis(name):
+        images = generate(name, 8, size=32).astype(float)
+        details = ndimage.gaussian_laplace(images, 1, axes=(1, 2), mode="wrap")
+        return np.median(stats.kurtosis(details, axis=(1, 2)))
+
+    assert kurtosis("wmm") > 1 > 0.5 > abs(kurtosis("spectrum"))
+
+
+def test_the_command_writes_what_the_call_gives(eld, tmp_path):
+    arguments = "generate", "Dead_Leaves", "-n", 35, "--size", 12, "-o", tmp_path / "out"
+    assert eld(*arguments).status == 0
+    written = [image for image, _ in read_images(tmp_path / "out", 12)]
+    np.testing.assert_array_equal(written, generate("dead-leaves", 35, size=12))
+    assert eld(*arguments).refused("not an empty folder")
 
 
 def test_an_unknown_name_lists_the_known():

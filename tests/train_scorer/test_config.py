@@ -25,7 +25,7 @@ def test_the_rate_warms_up_and_decays():
     np.testing.assert_allclose(rates, [0, 0.5, 1, 0.505, 0.01], atol=1e-6)
 
 
-@pytest.mark.parametrize("config", [c for recipes in PRESETS.values() for c in recipes.values()])
+@pytest.mark.parametrize("config", [c for recipes in PRESETS.values() for c in recipes])
 def test_presets_are_frozen_and_every_setting_can_be_typed(config):
     with pytest.raises(dataclasses.FrozenInstanceError):
         config.steps = 1

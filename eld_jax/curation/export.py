@@ -1,0 +1,175 @@
+"""Copy a selection's images, captions and labels to a folder or to WebDataset shards.
+
+Files are named by number. Of a user's text only labels reach a path, and those are quoted.
+"""
+
+import io
+import os
+import re
+import tarfile
+from array import array
+from collections.abc import Iterator
+from pathlib import Path
+from typing import get_args
+from urllib.parse import quote
+
+import numpy as np
+import pyarrow as pa
+import xxhash
+from PIL import Image
+
+from eld_jax.curation.manifest import as_csv
+from eld_jax.curation.selecting import Selection
+from eld_jax.errors import InputError
+from eld_jax.files import filling, require_vacant
+from eld_jax.options import ExportFormat
+from eld_jax.progress import track
+from eld_jax.scoring.catalogue import Catalogue, Rows
+from eld_jax.sources import loose_files
+from eld_jax.sources.alphabet import to_text
+from eld_jax.sources.base import Sample
+from eld_jax.sources.locate import as_output
+from eld_jax.sources.pixels import channels_last, to_uint8
+
+MANIFEST = "manifest.csv"
+
+_SUFFIX_OF = {"JPEG": "jpg", "MPO": "jpg", "JPEG2000": "jp2", "array": "png"}
+_SAFE_SUFFIX = re.compile(r"[a-z0-9_-]{1,32}(\.[a-z0-9_-]{1,32}){0,3}")
+_MAX_FOLDER_NAME, _MAX_FOLDER_DEPTH = 120, 8
+
+# By suffix. The image comes first.
+Files = dict[str, bytes]
+
+
+def export_selection(
+    selection: Selection,
+    destination: str | os.PathLike[str],
+    *,
+    format: ExportFormat = "folder",
+    shard_size: int = 10_000,
+    seed: int = 0,
+    progress: bool = True,
+) -> None:
+    """`destination` must be new or empty. Images are numbered in a shuffled order."""
+    if format not in get_args(ExportFormat) or shard_size < 1:
+        raise InputError("the format must be folder or webdataset, and the shard size positive")
+    path = as_output(destination)
+    require_vacant(path)
+    for source in selection.pool.sources:
+        if selection.per_source[source.name] and not source.candidate.has_images:
+            raise InputError(f"{source.name} has scores and no images, so cannot be exported")
+
+    numbers = np.random.default_rng(seed).permutation(selection.n)
+    names = [""] * selection.n
+    with (
+        filling(path, last=MANIFEST) as folder,
+        track("Exporting", selection.n, show=progress) as advance,
+    ):
+        writer = (
+            _Shards(folder, selection.n, shard_size) if format == "webdataset" else _Folder(folder)
+        )
+        for catalogue, rows, places in selection.pool.locate(np.flatnonzero(selection.chosen)):
+            for index, label, files in _originals(catalogue, rows):
+                names[places[index]] = writer.add(int(numbers[places[index]]), label, files)
+                advance(1)
+        writer.finish()
+        listed = selection.manifest().append_column("file", pa.array(names, pa.large_string()))
+        (folder / MANIFEST).write_bytes(as_csv(listed))
+
+
+def _originals(catalogue: Catalogue, rows: Rows) -> Iterator[tuple[int, str | None, Files]]:
+    formats = catalogue.look_up(rows, ["format"])["format"].combine_chunks()
+    for index, sample in catalogue.read(rows, with_sidecars=True):
+        files = dict([_image(sample, formats[index].as_py(), catalogue)])
+        for suffix, content in sample.sidecars.items():
+            is_image = f".{suffix}" in loose_files.SUFFIXES  # It would be taken for another sample.
+            if _SAFE_SUFFIX.fullmatch(suffix) and not is_image:
+                files.setdefault(suffix, content)
+        if sample.label is not None and not {"cls", "label"} & set(files):
+            # WebDataset reads `cls` as an integer.
+            is_number = re.fullmatch(r"-?[0-9]+", sample.label)
+            files["cls" if is_number else "label"] = sample.label.encode()
+        yield index, sample.label, files
+
+
+def _image(sample: Sample, format_name: str, catalogue: Catalogue) -> tuple[str, bytes]:
+    """The original bytes. An array has none, so becomes a PNG of its pixels."""
+    content = sample.content
+    suffix = _SUFFIX_OF.get(format_name, format_name.lower())
+    if isinstance(content, np.ndarray):
+        if catalogue.preprocessing and catalogue.preprocessing.is_text:
+            return "txt", to_text(content).encode()
+        picture = Image.fromarray(to_uint8(channels_last(content), catalogue.value_range))
+        picture.save(stream := io.BytesIO(), "PNG")
+        return "png", stream.getvalue()
+    if f".{suffix}" not in loose_files.SUFFIXES:
+        raise InputError(f"{sample.id} has the format {format_name!r}; score it again")
+    return suffix, content if isinstance(content, bytes) else content.read_bytes()  # type: ignore[union-attr]
+
+
+def _key(number: int) -> str:
+    return f"{number:09d}"
+
+
+class _Folder:
+    """An image lies in a folder named for its label, as image loaders expect."""
+
+    def __init__(self, root: Path):
+        self._root = root
+
+    def add(self, number: int, label: str | None, files: Files) -> str:
+        parts = label.split("/", _MAX_FOLDER_DEPTH - 1) if label else []
+        stem = "/".join([*map(_folder_name, parts), _key(number)])
+        (self._root / stem).parent.mkdir(parents=True, exist_ok=True)
+        for suffix, content in files.items():
+            (self._root / f"{stem}.{suffix}").write_bytes(content)
+        return f"{stem}.{next(iter(files))}"
+
+    def finish(self) -> None:
+        pass
+
+
+def _folder_name(text: str) -> str:
+    """Never empty or hidden, and with no dot or slash, so neither a way out nor a file's name."""
+    name = re.sub(r"[^\w ,-]|^ | $|^_(?=_MACOSX$)", lambda found: _quoted(found[0]), text) or "%"
+    if len(name.encode()) <= _MAX_FOLDER_NAME:
+        return name
+    return f"{name[: _MAX_FOLDER_NAME // 5]}~{xxhash.xxh3_64_hexdigest(text.encode())}"
+
+
+def _quoted(character: str) -> str:
+    return f"%{ord(character):02X}" if character.isascii() else quote(character)
+
+
+class _Shards:
+    """Samples arrive source by source. Each shard is gathered, then rewritten in shuffled order."""
+
+    def __init__(self, root: Path, count: int, size: int):
+        self._root, self._size = root, size
+        self._numbers = [array("q") for _ in range(0, count, size)]
+        self._lengths = [array("q") for _ in range(0, count, size)]
+
+    def _name(self, shard: int) -> str:
+        return f"{shard:06d}.tar"
+
+    def add(self, number: int, label: str | None, files: Files) -> str:
+        shard, blocks = number // self._size, bytearray()
+        for suffix, content in files.items():
+            header = tarfile.TarInfo(f"{_key(number)}.{suffix}")
+            header.size = len(content)
+            blocks += header.tobuf() + content + bytes(-len(content) % tarfile.BLOCKSIZE)
+        with (self._root / f"{shard}.gathered").open("ab") as stream:
+            stream.write(blocks)
+        self._numbers[shard].append(number)
+        self._lengths[shard].append(len(blocks))
+        return f"{self._name(shard)}:{_key(number)}.{next(iter(files))}"
+
+    def finish(self) -> None:
+        for shard, (numbers, lengths) in enumerate(zip(self._numbers, self._lengths, strict=True)):
+            gathered, starts = self._root / f"{shard}.gathered", np.cumsum([0, *lengths])
+            with gathered.open("rb") as source, (self._root / self._name(shard)).open("wb") as tar:
+                for index in np.argsort(numbers):
+                    source.seek(starts[index])
+                    tar.write(source.read(lengths[index]))
+                tar.write(bytes(2 * tarfile.BLOCKSIZE))
+            gathered.unlink()

@@ -1,0 +1,56 @@
+"""A selection's list of images, as Parquet or CSV."""
+
+import os
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet as pq
+
+from eld_jax.errors import InputError
+from eld_jax.files import write_atomically
+from eld_jax.sources.locate import as_output
+
+COLUMNS = ["source", "id", "energy", "percentile"]
+# A spreadsheet would run a cell that starts with one of these. A quote before it makes it text.
+_FORMULA = r"^(\s*[=+\-@]|[\t\r\n'])"
+
+
+def check_manifest_path(output: str | os.PathLike[str]) -> Path:
+    """An earlier manifest may be replaced, and nothing else."""
+    path = as_output(output)
+    if path.suffix.lower() not in (".parquet", ".csv"):
+        raise InputError(f"a manifest's name ends in .parquet or .csv, and {path} does not")
+    if path.exists():
+        try:
+            if path.suffix.lower() == ".csv":
+                with pyarrow.csv.open_csv(path) as reader:
+                    names = reader.schema.names
+            else:
+                names = pq.read_schema(path).names
+        except (OSError, ValueError):
+            names = []
+        if names != COLUMNS:
+            raise InputError(f"{path} exists and is not a manifest; choose another output")
+    return path
+
+
+def write_manifest(rows: pa.Table, output: str | os.PathLike[str]) -> None:
+    path = check_manifest_path(output)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(path, as_csv(rows) if path.suffix.lower() == ".csv" else _as_parquet(rows))
+
+
+def _as_parquet(rows: pa.Table) -> memoryview:
+    pq.write_table(rows, buffer := pa.BufferOutputStream(), compression="zstd")
+    return memoryview(buffer.getvalue())
+
+
+def as_csv(rows: pa.Table) -> memoryview:
+    for index, field in enumerate(rows.schema):
+        if field.type in (pa.string(), pa.large_string()):
+            guarded = pc.replace_substring_regex(rows[index], _FORMULA, r"'\1", max_replacements=1)
+            rows = rows.set_column(index, field, guarded)
+    pyarrow.csv.write_csv(rows, buffer := pa.BufferOutputStream())
+    return memoryview(buffer.getvalue())

@@ -1,0 +1,130 @@
+"""The report's figures. Each draws on the Matplotlib axes that it is given."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from jaxtyping import ArrayLike, Float
+from matplotlib.axes import Axes
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+
+from eld_jax.stats.summary import BROAD, FAR_SDS, NARROW
+
+Energies = Float[ArrayLike, " n"]
+
+_SET, _REAL = "#1f6fb4", "#8a8a8a"
+_BINS, _PERCENTILE_BINS, _CURVE_POINTS = 48, 20, 1000
+_LEAST_RATIO = 0.02
+_MOST_NAMED = 25
+
+
+def plot_histogram(
+    axes: Axes,
+    energies: Energies,
+    *,
+    reference: Energies,
+    weights: Energies | None = None,
+    unit: str = "",
+) -> None:
+    """The set's energies over the reference's. Each side's farthest 0.2% join its end bins."""
+    ends = np.concatenate([np.quantile(each, [0.002, 0.998]) for each in (energies, reference)])
+    edges = np.histogram_bin_edges(ends, _BINS)
+
+    def shares(values: Energies, weights: Energies | None) -> np.ndarray:
+        counts, _ = np.histogram(np.clip(values, edges[0], edges[-1]), edges, weights=weights)
+        return 100 * counts / counts.sum()
+
+    axes.stairs(shares(reference, None), edges, fill=True, color=_REAL, alpha=0.45, label="real")
+    axes.stairs(shares(energies, weights), edges, color=_SET, lw=1.8, label="this set")
+    axes.set_xlabel(f"energy ({unit})" if unit else "energy", parse_math=False)
+    axes.set_ylabel("% of images")
+    axes.legend(frameon=False)
+
+
+def _ranks(energies: Energies, reference: Energies) -> np.ndarray:
+    # NumPy, as every new size of set would otherwise cost a compilation.
+    ordered = np.sort(reference)
+    return sum(ordered.searchsorted(energies, side) for side in ("left", "right")) / (
+        2 * ordered.size
+    )  # type: ignore[call-overload]
+
+
+def plot_cdf(
+    axes: Axes, energies: Energies, *, reference: Energies, weights: Energies | None = None
+) -> None:
+    """The set's CDF against the reference's. The shaded area is pELD."""
+    counts, edges = np.histogram(
+        _ranks(energies, reference), _CURVE_POINTS, (0, 1), weights=weights
+    )
+    across, up = 100 * edges, np.append(0, 100 * counts.cumsum() / counts.sum())
+    axes.fill_between(across, across, up, color=_SET, alpha=0.25, lw=0, label="pELD")
+    axes.plot(across, across, color=_REAL, lw=1)
+    axes.plot(across, up, color=_SET, lw=1.8, clip_on=False)
+    axes.set(
+        xlabel="percentile of real images",
+        ylabel="% of the set below",
+        xlim=(0, 100),
+        ylim=(0, 100),
+    )
+    axes.legend(frameon=False, loc="lower right" if up.mean() > 50 else "upper left")
+
+
+def plot_percentiles(
+    axes: Axes, energies: Energies, *, reference: Energies, weights: Energies | None = None
+) -> None:
+    """The set's share of each twentieth of the reference. A matched set is flat."""
+    counts, edges = np.histogram(
+        _ranks(energies, reference), _PERCENTILE_BINS, (0, 1), weights=weights
+    )
+    axes.stairs(100 * counts / counts.sum(), 100 * edges, fill=True, color=_SET, alpha=0.75)
+    axes.axhline(100 / _PERCENTILE_BINS, color="#444", lw=1, ls="--", label="real")
+    axes.set(xlabel="percentile of real images", ylabel="% of the set", xlim=(0, 100))
+    axes.margins(y=0.2)
+    axes.legend(frameon=False, loc="upper center")
+
+
+def plot_atlas(
+    axes: Axes, sets: Mapping[str, Energies], *, reference: Energies, legend: bool = True
+) -> None:
+    """Every set by its shift and spread, numbered in order. The lines part the regimes."""
+    real = np.asarray(reference, np.float64)
+    deviation = real.std() or 1.0
+    shifts = (
+        np.array([np.mean(each, dtype=np.float64) - real.mean() for each in sets.values()])
+        / deviation
+    )
+    ratios = np.array([np.std(each, dtype=np.float64) for each in sets.values()]) / deviation
+    ratios = ratios.clip(_LEAST_RATIO)
+
+    reach, low, high = max(1.6 * FAR_SDS, 1.25 * np.abs(shifts).max()), ratios.min(), ratios.max()
+    axes.set_xscale("asinh", linear_width=FAR_SDS)
+    axes.set(yscale="log", xlim=(-reach, reach), ylim=(min(0.4, low / 1.6), max(2.2, high * 1.5)))
+    ticks = [tick for tick in (0.5, 1, 2, 5, *10.0 ** np.arange(1, 7)) if tick <= reach]
+    axes.set_xticks([*np.negative(ticks), 0, *ticks])
+    axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+        axis.set_minor_formatter(NullFormatter())
+    axes.set(xlabel="shift, in SDs of real images", ylabel="spread ratio")
+
+    guide = {"color": _REAL, "lw": 0.7, "ls": ":"}
+    axes.vlines([-FAR_SDS, FAR_SDS], *axes.get_ylim(), **guide)  # type: ignore[arg-type]
+    axes.hlines([NARROW, BROAD], -FAR_SDS, FAR_SDS, **guide)  # type: ignore[arg-type]
+    regimes = [(0.01, 0.95, "left", "too smooth"), (0.99, 0.95, "right", "too noisy")]
+    regimes += [(0.5, 0.95, "center", "broad"), (0.5, 0.02, "center", "over-concentrated")]
+    for across, up, side, name in regimes:
+        axes.text(across, up, name, ha=side, color="#666", size="small", transform=axes.transAxes)
+    handles = axes.plot(0, 1, "*", color="#222", ms=13, zorder=4)
+
+    if len(sets) > 4 * _MOST_NAMED:
+        axes.plot(shifts, ratios, ".", color=_SET, alpha=0.5)
+        return
+    for number, place in enumerate(zip(shifts, ratios, strict=True), start=1):
+        disc = {"boxstyle": "circle,pad=0.2", "fc": _SET, "ec": "white", "lw": 0.6, "alpha": 0.9}
+        axes.text(*place, str(number), color="white", size=7, ha="center", va="center", bbox=disc)
+    names = ["real"]
+    if legend and len(sets) <= _MOST_NAMED:
+        names += [f"{number}  {name}" for number, name in enumerate(sets, start=1)]
+        handles += axes.plot([], [], "o", color=_SET) * len(sets)
+    beside = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if names[1:] else {"loc": "lower left"}
+    for text in axes.legend(handles, names, frameon=False, fontsize="small", **beside).get_texts():  # type: ignore[arg-type]
+        text.set_parse_math(False)

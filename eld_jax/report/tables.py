@@ -1,0 +1,150 @@
+"""Results as rows of text, for the terminal and for a page."""
+
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from eld_jax.curation.diagnostics import FeatureDiagnostics
+from eld_jax.curation.mixing import Mixture
+from eld_jax.curation.selecting import Selection
+from eld_jax.scorers.listing import Listing
+from eld_jax.scoring.comparison import Comparison
+from eld_jax.stats.agreement import Agreement
+from eld_jax.stats.summary import BAND_EDGES
+
+BANDS = list(pairwise(BAND_EDGES))
+
+
+class Table(NamedTuple):
+    """The columns in `left` hold words, and the others numbers."""
+
+    headers: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    left: Sequence[int] = (0,)
+
+
+def distances(rows: Sequence[Comparison]) -> Table:
+    def cells(row: Comparison) -> list[str]:
+        interval = "{:.3f}-{:.3f}".format(*row.peld_interval)
+        return [
+            row.name,
+            f"{row.n:,}",
+            f"{row.peld:.3f}",
+            interval,
+            f"{row.peld_floor:.3f}",
+            row.regime,
+        ]
+
+    return Table(
+        ["set", "n", "pELD", "95% interval", "floor", "regime"], [*map(cells, rows)], (0, 5)
+    )
+
+
+def shapes(rows: Sequence[Comparison]) -> Table:
+    has_one_unit = len({row.unit for row in rows}) == 1
+
+    def cells(row: Comparison) -> list[str]:
+        def amount(value: float, sign: str = "") -> str:
+            text = f"{value:{sign}.2f}" if 0.01 <= abs(value) < 1e6 else f"{value:{sign}.2g}"
+            return text if has_one_unit else f"{text} {row.unit}"
+
+        return [
+            *(row.name, amount(row.eld), amount(row.shift, "+"), f"{row.spread_ratio:.2f}"),
+            "-" if row.duplicates is None else f"{row.duplicates:,}",
+            *(f"{mass:.0%}" for mass in row.band_mass),
+        ]
+
+    bands = (f"{low}-{high}" for low, high in BANDS)
+    return Table(["set", "ELD", "shift", "spread", "dups", *bands], [*map(cells, rows)])
+
+
+def by_scorer(rows: Sequence[Comparison]) -> dict[str, list[Comparison]]:
+    """One entry, unless several scorers were compared."""
+    count = 1 + len(rows[0].agreement)
+    return {str(rows[start].scorer): list(rows[start::count]) for start in range(count)}
+
+
+def scorer_distances(rows: Sequence[Comparison]) -> Table:
+    columns = by_scorer(rows)
+    cells = [
+        [each[0].name, *(f"{row.peld:.3f}" for row in each)]
+        for each in zip(*columns.values(), strict=True)
+    ]
+    return Table(["pELD", *columns], cells)
+
+
+def agreement(rows: Sequence[Comparison]) -> Table:
+    """Each pair of scorers: in ranking the sets, and on average in ranking a set's images."""
+
+    def mean(agreements: Iterable[Agreement], name: str) -> str:
+        values = [value for each in agreements if (value := getattr(each, name)) is not None]
+        return f"{sum(values) / len(values):.3f}" if values else "-"
+
+    columns, cells = by_scorer(rows), []
+    for index, (first, own) in enumerate(columns.items()):
+        for second in list(columns)[index + 1 :]:
+            kinds = [own[0].agreement[second]], [row.image_agreement[second] for row in own]
+            cells.append(
+                [first, second, *(mean(k, name) for k in kinds for name in ("spearman", "kendall"))]
+            )
+    headers = ["scorer", "and", "sets: Spearman", "Kendall", "images: Spearman", "Kendall"]
+    return Table(headers, cells, (0, 1))
+
+
+def selected(selection: Selection) -> Table:
+    cells = [
+        [name, f"{size:,}", f"{count:,}", f"{count / selection.n:.1%}"]
+        for (name, count), size in zip(
+            selection.per_source.items(), selection.pool.sizes, strict=True
+        )
+    ]
+    return Table(["source", "images", "picked", "share"], cells)
+
+
+def weights(mixture: Mixture) -> Table:
+    cells = [
+        [
+            name,
+            f"{size:,}",
+            f"{weight:.3f}",
+            "{:.3f}-{:.3f}".format(*mixture.weight_intervals[name]),
+        ]
+        + ([f"{mixture.counts[name]:,}"] if mixture.counts else [])
+        for (name, weight), size in zip(mixture.weights.items(), mixture.pool.sizes, strict=True)
+    ]
+    return Table(["source", "images", "weight", "95% interval", "take"][: len(cells[0])], cells)
+
+
+def features(rows: Sequence[FeatureDiagnostics]) -> Table:
+    cells = [
+        [
+            *(row.name, f"{row.n:,}", f"{row.fid:.1f}"),
+            *(
+                f"{value:.3f}"
+                for value in (row.precision, row.recall, row.paper_recall, row.nn_mean)
+            ),
+            "-" if row.effective_classes is None else f"{row.effective_classes:.1f}",
+            f"{row.effective_rank:.1f}",
+        ]
+        for row in rows
+    ]
+    headers = [
+        "set",
+        "n",
+        "FID",
+        "precision",
+        "recall",
+        "paper's recall",
+        "NN mean",
+        "classes",
+        "rank",
+    ]
+    return Table(headers, cells)
+
+
+def scorers(listed: Iterable[Listing]) -> Table:
+    cells = [
+        [s.name, str(s.preprocessing), f"{s.flops / 1e9:.2f}", s.reference, s.weights]
+        for s in listed
+    ]
+    return Table(["name", "input", "GFLOP/image", "reference", "weights"], cells, (0, 1, 3, 4))

@@ -1,0 +1,1 @@
+"""Self-supervised pretraining, and the measures of what it learnt."""
