@@ -9,6 +9,7 @@ precision is checked on a `dsm-unet` run: `--trained RUN`, or else one that is t
 import dataclasses
 import os
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 import jax
@@ -33,7 +34,9 @@ from train_scorer.run import train
 NOT_MEASURED = "not measured"
 
 
-def torch_job(network: torch.nn.Module, pixels: np.ndarray, size: int, *, half: bool) -> timing.Job:
+def torch_job(
+    network: Callable[..., torch.Tensor], pixels: np.ndarray, size: int, *, half: bool
+) -> timing.Job:
     layout = torch.channels_last if half else torch.contiguous_format
     batches = torch.from_numpy(pixels).permute(0, 3, 1, 2).split(size)
 
@@ -108,7 +111,7 @@ def half_against_float32(run: Path, images: str, count: int) -> None:
     decoded = decode_source(sample_of(open_images(images), count, 0), exact.preprocessing)
     real = np.stack([each[1].pixels for each in decoded if not isinstance(each, Skipped)])
     rng, shape = np.random.default_rng(0), exact.image_shape
-    flat = np.broadcast_to(np.uint8([0, 64, 128, 255]).reshape(4, 1, 1, 1), (4, *shape))
+    flat = np.broadcast_to(np.array([0, 64, 128, 255], np.uint8).reshape(4, 1, 1, 1), (4, *shape))
     sets = {
         "real": real,
         "flat": flat,

@@ -27,7 +27,7 @@ def _show(axes: Axes, rows: list[np.ndarray], title: str) -> None:
 def _flow_over_time(
     model: BayesianFlowModel, pixels: np.ndarray, end: float, key: jax.Array
 ) -> list:
-    """What the network is given, and what it predicts."""
+    """For one image: what the network is given, and what it predicts."""
     images = jnp.repeat(pixels[None] / 255, _TIMES, axis=0)
     x, t = model.encode(images, jnp.full(images.shape, 0.5)), jnp.linspace(0, end, _TIMES)
     noise = jax.random.normal(key, model.flow.noise_shape((1, *pixels.shape)))
@@ -37,26 +37,28 @@ def _flow_over_time(
             jax.nn.softmax(each)[..., 1]
             for each in (belief, model.flow.predict(model.predictor(), belief, t))
         ]
-    return [
-        (each + 1) / 2 for each in (belief.mean, model.flow.estimate(model.predictor(), belief, t))
-    ]  # type: ignore[attr-defined]
+    assert isinstance(model.flow, bfn.Continuous | bfn.Discretised)
+    estimate = model.flow.estimate(model.predictor(), belief, t)
+    return [(belief.mean + 1) / 2, (estimate + 1) / 2]
 
 
 def draw(
     scorers: Mapping[str, eld_jax.Scorer],
-    held_out: Mapping[str, np.ndarray],
     curve: np.ndarray,
     steps: int,
     seed: int,
 ) -> Figure:
     figure = Figure(figsize=(10, 6), layout="constrained")
     left, right = figure.subfigures(1, 2, squeeze=False)[0]
-    for axes, (name, scorer) in zip(left.subplots(len(scorers)), scorers.items(), strict=True):
-        samples = np.asarray(eld_jax.sample(scorer, _SAMPLES, steps=steps, seed=seed))
-        _show(axes, [samples / 255], f"{name}: samples in {steps} steps")
+    samples = {
+        name: np.asarray(eld_jax.sample(scorer, _SAMPLES, steps=steps, seed=seed))
+        for name, scorer in scorers.items()
+    }
+    for axes, name in zip(left.subplots(len(scorers)), scorers, strict=True):
+        _show(axes, [samples[name] / 255], f"{name}: samples in {steps} steps")
     *flows, loss = right.subplots(3, height_ratios=(1, 1, 1.8))
     for axes, name, end in zip(flows, list(scorers)[:2], (0.45, 0.6), strict=True):
-        rows = _flow_over_time(scorers[name].model, held_out[name][0], end, jax.random.key(seed))
+        rows = _flow_over_time(scorers[name].model, samples[name][0], end, jax.random.key(seed))
         _show(axes, rows, f"{name}: input and output, from t = 0 to {end}")
     loss.plot((np.arange(len(curve)) + 0.5) / len(curve), curve, "o-", ms=3)
     loss.set(

@@ -27,7 +27,7 @@ from train_scorer.split import split
 
 STEPS = (10, 25, 50, 100, 1000, None)
 _BATCH, _BASELINE_EXAMPLES = 20, 50_000
-_TINY = {"steps": 2, "batch_size": 2, "model.widths": (4,), "model.blocks": 1, "model.budget": 1}
+_TINY = {"steps": 2, "batch_size": 2, "model.widths": (4,), "model.blocks": 1, "model.budget": 2}
 
 
 class Task(NamedTuple):
@@ -82,7 +82,7 @@ def tasks(study: Study) -> dict[str, Task]:
     return {
         name: task
         for name, task in listed.items()
-        if study.scale != "quick" or ("256" not in name and "continuous" not in name)
+        if study.scale != "quick" or name in ("MNIST", "Text", "CIFAR discretised 16")
     }
 
 
@@ -114,7 +114,7 @@ def losses(model: BayesianFlowModel, images: np.ndarray, passes: int, seed: int)
     count = len(images) // min(_BATCH, len(images))
     images = images[: count * min(_BATCH, len(images))]
     places = (np.random.default_rng(seed).permutation(len(images)) + 0.5) / len(images)
-    times = np.float32((np.arange(passes)[:, None] + places) / passes)
+    times = ((np.arange(passes)[:, None] + places) / passes).astype(np.float32)
 
     def each(kind: str, steps: int, times: np.ndarray) -> np.ndarray:
         batches = zip(
@@ -178,19 +178,13 @@ def main(study: Study) -> None:
         results[name] = study.remember(f"bfn-{key}", compute, scorer.fingerprint)
         results[name]["baseline"] = task.baseline(training, held_out[name])
 
-    def line(title: object, pick: Callable[[dict[str, Any]], list[float]]) -> list[object]:
-        cells = (
-            [value * task.unit for value in pick(results[name])] for name, task in listed.items()
-        )
-        return [title, *(" ± ".join(f"{value:.2f}" for value in cell) for cell in cells)]
+    def column(name: str) -> list[str]:
+        result, unit = results[name], listed[name].unit
+        cells = [*result["rows"], [result["reconstruction"]], [result["baseline"]]]
+        return [" ± ".join(f"{value * unit:.2f}" for value in cell) for cell in cells]
 
-    rows = [
-        line(steps or "Continuous", lambda r, i=i: r["rows"][i]) for i, steps in enumerate(STEPS)
-    ]  # type: ignore[misc]
-    rows += [
-        line(title.capitalize(), lambda r, k=title: [r[k]])
-        for title in ("reconstruction", "baseline")
-    ]  # type: ignore[misc]
+    titles = [*STEPS[:-1], "Continuous", "Of which reconstruction", "Baseline"]
+    rows = zip(titles, *map(column, listed), strict=True)
     text = scorers.pop("Text")
     pelds = study.remember(
         "text-pelds", lambda: text_pelds(text, held_out["Text"], study.seed), text.fingerprint
@@ -200,10 +194,10 @@ def main(study: Study) -> None:
         "bfn_table",
         table(["Steps", *listed], rows),
         table(["Passages", "pELD", "Floor", "Shift, bits/character", "Regime"], pelds),
-        "\n".join(["```text", *eld_jax.sample(text, 4, steps=10 * steps, seed=study.seed), "```"]),  # type: ignore[list-item]
+        "\n".join(["```text", *eld_jax.sample(text, 4, steps=10 * steps, seed=study.seed), "```"]),
     )
     curve = np.multiply(results["MNIST"]["curve"], listed["MNIST"].unit)
-    study.draw("bfn", bfn_figures.draw(scorers, held_out, curve, steps, study.seed))
+    study.draw("bfn", bfn_figures.draw(scorers, curve, steps, study.seed))
 
 
 if __name__ == "__main__":

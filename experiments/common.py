@@ -67,6 +67,11 @@ class Study:
     def scorer(self) -> eld_jax.Scorer:
         return eld_jax.load_scorer("imagenet64-gray" if self.scale == "full" else None)
 
+    @property
+    def reference(self) -> np.ndarray:
+        assert self.scorer.reference is not None
+        return self.scorer.reference
+
     def by_scale(self, quick: Value, small: Value, full: Value) -> Value:
         return {"quick": quick, "small": small, "full": full}[self.scale]
 

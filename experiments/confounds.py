@@ -61,7 +61,7 @@ def main(study: Study) -> None:
     for name, change in (("Untouched", lambda picture: picture), *changes()):
         changed = plain if name == "Untouched" else energies(name, change)
         shifts = (changed - plain) * db_per_nat(64 * 64)
-        pelds = (eld_jax.peld(changed, reference=each) for each in (plain, study.scorer.reference))
+        pelds = (eld_jax.peld(changed, reference=each) for each in (plain, study.reference))
         shift = f"{shifts.mean():+.2f} ± {shifts.std() / len(shifts) ** 0.5:.2f}"
         rows.append([name, shift, *(f"{each:.3f}" for each in pelds)])
     headers = [

@@ -146,9 +146,8 @@ def _draw(
             axes.plot(own[column], linear[name], marker, color=f"C{index}", ms=8, label=name)
         axes.set_xlabel(titles[column])
     figure.axes[0].set_ylabel("linear probe, %")
-    figure.legend(
-        *axes.get_legend_handles_labels(), loc="outside right", frameon=False, fontsize="small"
-    )
+    handles, labels = axes.get_legend_handles_labels()
+    figure.legend(handles, labels, loc="outside right center", frameon=False, fontsize="small")
     study.draw("does_it_help", figure)
 
 

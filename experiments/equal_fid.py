@@ -6,6 +6,8 @@ Both are noise with one spectrum. One has a single contrast, and the other two w
 the same. Linear features, here the pixels at 8x8, then have equal means and covariances.
 """
 
+from typing import Any
+
 import numpy as np
 from matplotlib.figure import Figure
 
@@ -24,7 +26,7 @@ def main(study: Study) -> None:
     n = study.by_scale(32, 1000, 50_000)
 
     def noise(count: int, share: float, stream: int) -> np.ndarray:
-        settings = {"slopes": (_SLOPE,) * 2, "contrasts": (share * _CONTRAST,) * 2}
+        settings: dict[str, Any] = {"slopes": (_SLOPE,) * 2, "contrasts": (share * _CONTRAST,) * 2}
         return eld_jax.generate("spectrum", count, seed=4 * study.seed + stream, **settings)
 
     strong_share = (2 - _FAINT_SHARE**2) ** 0.5
@@ -39,15 +41,16 @@ def main(study: Study) -> None:
         np.stack([image for image, _ in eld_jax.read_images(study.real_images, limit=n)])
     )
     features = {name: _features(images) for name, images in sets.items()}
-    energies = {
-        name: np.array(
+
+    def score(name: str) -> np.ndarray:
+        return np.array(
             study.remember(
-                f"equal-fid-{i}", lambda x=images: eld_jax.score(x, study.scorer).tolist(), n
+                f"equal-fid-{name}", lambda: eld_jax.score(sets[name], study.scorer).tolist(), n
             )
-        )  # type: ignore[misc]
-        for i, (name, images) in enumerate(sets.items())
-    }
-    to_db, reference = db_per_nat(64 * 64), study.scorer.reference
+        )
+
+    energies = {name: score(name) for name in sets}
+    to_db, reference = db_per_nat(64 * 64), study.reference
     rows = [
         [
             name,

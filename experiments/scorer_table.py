@@ -7,6 +7,7 @@ The speeds are measured last, and need an idle machine.
 
 import dataclasses
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -75,7 +76,7 @@ def _published_agreement(study: Study, scorer: eld_jax.Scorer) -> str:
     return f"{spearmanr(ours[even], theirs[even])[0]:.3f}, {spearmanr(ours, theirs)[0]:.3f}"
 
 
-def _across_sets(study: Study, scorers: dict[str, eld_jax.Scorer]) -> list[list[float]]:
+def _across_sets(study: Study, scorers: dict[str, eld_jax.Scorer]) -> list[list[Any]]:
     sets = {path.name.partition(".")[0]: path for path in sorted(study.data.glob("generated/*"))}
     sets |= atlas.procedural_sets(study)
     rows = eld_jax.compare(
@@ -85,7 +86,7 @@ def _across_sets(study: Study, scorers: dict[str, eld_jax.Scorer]) -> list[list[
     return [
         [rows[i].name, *(row.peld for row in rows[i : i + count])]
         for i in range(0, len(rows), count)
-    ]  # type: ignore[list-item]
+    ]
 
 
 def _speeds(scorers: dict[str, eld_jax.Scorer]) -> dict[str, float]:
@@ -113,9 +114,9 @@ def main(study: Study) -> None:
         return [bits, noise, _published_agreement(study, scorer)]
 
     described = {
-        name: study.remember(f"about-{name}", lambda n=name: about(n), s.fingerprint)
+        name: study.remember(f"about-{name}", partial(about, name), s.fingerprint)
         for name, s in scorers.items()
-    }  # type: ignore[misc]
+    }
     pelds = study.remember("scorer-pelds", lambda: _across_sets(study, scorers), prints)
     by_set, by_image = (
         np.array([row[1:] for row in pelds]),

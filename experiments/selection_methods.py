@@ -4,15 +4,17 @@ python -m experiments.selection_methods
 """
 
 import io
+from typing import Any
 
 import numpy as np
 
 import eld_jax
 from eld_jax.files import write_atomically
+from eld_jax.options import SelectionMethod
 from experiments import atlas
 from experiments.common import Study, command, table
 
-METHODS = ("uniform", "top-likelihood", "fid", "histogram", "quantile")
+METHODS: tuple[SelectionMethod, ...] = ("uniform", "top-likelihood", "fid", "histogram", "quantile")
 _MOST_REAL, _SEEDS = 10_000, 3
 
 
@@ -42,11 +44,13 @@ def main(study: Study) -> None:
     classes = eld_jax.classify_features(real, study.resnet)
     features = np.concatenate(pools)
 
-    def measure(method: str, seed: int) -> list[float]:
-        guide = {"features": pools, "reference_features": real} if method == "fid" else {}
+    def measure(method: SelectionMethod, seed: int) -> list[float]:
+        guide: dict[str, Any] = (
+            {"features": pools, "reference_features": real} if method == "fid" else {}
+        )
         selection = eld_jax.select_images(
             tables, len(features) // 2, method=method, scorer=study.scorer, seed=seed, **guide
-        )  # type: ignore[arg-type]
+        )
         (row,) = eld_jax.feature_diagnostics(
             features[selection.chosen], reference=real, reference_labels=classes
         )

@@ -30,7 +30,7 @@ def main(study: Study) -> None:
             eld_jax.peld(rng.choice(energies, size), reference=rng.choice(y, size))
             for _ in range(_DRAWS)
         ]
-        return [np.mean(draws), *np.quantile(draws, [0.05, 0.95])]
+        return [float(np.mean(draws)), *np.quantile(draws, [0.05, 0.95])]
 
     own, null = (np.array([spread(energies, size) for size in sizes]) for energies in (x, y))
     floors = [

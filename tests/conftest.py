@@ -20,6 +20,7 @@ import jax
 import numpy as np
 import pytest
 from hypothesis import settings
+from matplotlib.figure import Figure
 
 from eld_jax.cli.main import main as eld_main
 from eld_jax.scorers.storage import write_scorer
@@ -82,6 +83,13 @@ def scorer_folder(scorer, tmp_path_factory):
 @pytest.fixture(scope="session")
 def resnet_folder(tmp_path_factory):
     return write_random_resnet(tmp_path_factory.mktemp("resnet"))
+
+
+@pytest.fixture
+def quick_finish(monkeypatch):
+    """Leaves out the parts of a run's ending that the trainer's own tests cover."""
+    monkeypatch.setattr("train_scorer.calibration.measure_precision_errors", lambda *_: {})
+    monkeypatch.setattr("train_scorer.report._figure", lambda *_: Figure((1, 1)))
 
 
 @pytest.fixture

@@ -130,7 +130,7 @@ class ImageSet:
         with self.path.open("rb", buffering=0) as stream:
             for image, row in zip(pixels, rows.tolist(), strict=True):
                 stream.seek(row * image.size)
-                if stream.readinto(image) != image.size:
+                if stream.readinto(image.data) != image.size:
                     raise InputError(f"{self.path} is cut short; run the same command again")
         return pixels
 

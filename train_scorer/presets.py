@@ -111,8 +111,15 @@ PRESETS: dict[str, list[TrainConfig]] = {
         _recipe(
             _BFN_PAPER,
             DiscreteConfig(
-                **{"widths": (128, 256, 256), "blocks": 2, "heads": 4, "groups": 32},
-                **{"dropout": 0.5, "bins": 2, "beta": 3.0**2, "shortcuts": False, "budget": 128},
+                widths=(128, 256, 256),
+                blocks=2,
+                heads=4,
+                groups=32,
+                dropout=0.5,
+                bins=2,
+                beta=3.0**2,
+                shortcuts=False,
+                budget=128,
             ),
             _MNIST,
             batch_size=512,

@@ -1,4 +1,4 @@
-"""The flow for classes. Data is integers, or floats that are one-hot on a last axis.
+"""The flow for classes. Data is integers. Its own methods also take one-hot floats.
 
 Its network takes the belief's probabilities and gives logits, both with the classes on a last axis.
 The belief is held as logits, as a product of many updates would overflow.
@@ -43,6 +43,8 @@ class Discrete:
 
     def send(self, x: Data, accuracy: Times, noise: Noise) -> Logits:
         target = self._one_hot(x)
+        if noise.ndim != target.ndim:
+            raise InputError(f"classes must be integers, not {x.dtype} of shape {x.shape}")
         mean = each(accuracy, target) * (self.classes * target - 1)
         return mean + each(jnp.sqrt(accuracy * self.classes), target) * noise
 

@@ -145,8 +145,10 @@ def diagnose(
         name,
         len(features),
         len(real),
-        float(metrics.fid(x, reference=y)),
-        *map(float, coverage),  # type: ignore[arg-type]
+        fid=float(metrics.fid(x, reference=y)),
+        precision=float(coverage.precision),
+        recall=float(coverage.recall),
+        paper_recall=float(coverage.paper_recall),
         nn_mean=float(distances.mean()),
         effective_classes=None
         if classes is None

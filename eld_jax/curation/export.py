@@ -25,9 +25,10 @@ from eld_jax.files import filling, require_vacant
 from eld_jax.options import ExportFormat
 from eld_jax.progress import track
 from eld_jax.scoring.catalogue import Catalogue, Rows
-from eld_jax.sources import loose_files
+from eld_jax.sources import loose_files, tar_files
 from eld_jax.sources.alphabet import to_text
 from eld_jax.sources.base import Sample
+from eld_jax.sources.containers import has_suffix
 from eld_jax.sources.locate import as_output
 from eld_jax.sources.pixels import channels_last, to_uint8
 
@@ -35,6 +36,7 @@ MANIFEST = "manifest.csv"
 
 _SUFFIX_OF = {"JPEG": "jpg", "MPO": "jpg", "JPEG2000": "jp2", "array": "png"}
 _SAFE_SUFFIX = re.compile(r"[a-z0-9_-]{1,32}(\.[a-z0-9_-]{1,32}){0,3}")
+_READ_AS_IMAGES = (*loose_files.SUFFIXES, *tar_files.SUFFIXES, ".zip", ".parquet")
 _MAX_FOLDER_NAME, _MAX_FOLDER_DEPTH = 120, 8
 
 # By suffix. The image comes first.
@@ -121,8 +123,10 @@ class _Folder:
         parts = label.split("/", _MAX_FOLDER_DEPTH - 1) if label else []
         stem = "/".join([*map(_folder_name, parts), _key(number)])
         (self._root / stem).parent.mkdir(parents=True, exist_ok=True)
-        for suffix, content in files.items():
-            (self._root / f"{stem}.{suffix}").write_bytes(content)
+        for index, (suffix, content) in enumerate(files.items()):
+            # In a folder, a sample's mask would be taken for an image of its own.
+            if index == 0 or not has_suffix(f".{suffix}", _READ_AS_IMAGES):
+                (self._root / f"{stem}.{suffix}").write_bytes(content)
         return f"{stem}.{next(iter(files))}"
 
     def finish(self) -> None:

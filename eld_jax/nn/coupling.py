@@ -28,7 +28,7 @@ from eld_jax.nn.layers import (
 
 LogDet = Float[Array, " n"]
 
-_HAAR = np.float32([[1, 1, 1, 1], [1, -1, 1, -1], [1, 1, -1, -1], [1, -1, -1, 1]])
+_HAAR = np.array([[1, 1, 1, 1], [1, -1, 1, -1], [1, 1, -1, -1], [1, -1, -1, 1]], np.float32)
 # Details of photographs in [-1, 1] are about this much smaller than the base distribution.
 _DETAIL_GAIN = 32
 _MAX_LOG_SCALE = 6

@@ -12,7 +12,7 @@ from eld_jax.errors import InputError
 from eld_jax.nn.layers import EXACT, FLOAT32, Arithmetic, Features, project
 
 BLOCKS = {18: (2, 2, 2, 2), 50: (3, 4, 6, 3)}
-_MEAN, _SD = np.float32([[[[0.485, 0.456, 0.406]]], [[[0.229, 0.224, 0.225]]]])[:, None]
+_MEAN, _SD = np.array([[[[0.485, 0.456, 0.406]]], [[[0.229, 0.224, 0.225]]]], np.float32)[:, None]
 _NORM_EPSILON = 1e-5
 _CLASSES = 1000
 _SMALL_SIDE = 8

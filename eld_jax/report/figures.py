@@ -43,9 +43,8 @@ def plot_histogram(
 def _ranks(energies: Energies, reference: Energies) -> np.ndarray:
     # NumPy, as every new size of set would otherwise cost a compilation.
     ordered = np.sort(reference)
-    return sum(ordered.searchsorted(energies, side) for side in ("left", "right")) / (
-        2 * ordered.size
-    )  # type: ignore[call-overload]
+    below, through = ordered.searchsorted(energies), ordered.searchsorted(energies, "right")
+    return np.asarray(below + through) / (2 * ordered.size)
 
 
 def plot_cdf(
@@ -126,5 +125,5 @@ def plot_atlas(
         names += [f"{number}  {name}" for number, name in enumerate(sets, start=1)]
         handles += axes.plot([], [], "o", color=_SET) * len(sets)
     beside = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if names[1:] else {"loc": "lower left"}
-    for text in axes.legend(handles, names, frameon=False, fontsize="small", **beside).get_texts():  # type: ignore[arg-type]
+    for text in axes.legend(handles, names, frameon=False, fontsize="small", **beside).get_texts():
         text.set_parse_math(False)

@@ -119,7 +119,8 @@ def _sets(
     yield html.paragraph(
         "pELD runs from 0, for a set that covers the energies of real images evenly, to 0.5. Two "
         "samples of one distribution stay under the floor 19 times in 20. A low pELD shows that "
-        "the energies match, not that the images have content."
+        "the energies match, not that the images have content. Thumbnails run from a set's lowest "
+        "energy to its highest."
     )
     yield from (html.paragraph(f"Warning: {failure}.") for failure in pool.failures)
     atlas = Figure(figsize=(6.4, 4), layout="constrained")
@@ -158,7 +159,7 @@ def _draw(pool: Pool, card: _Card, gallery: str) -> str:
         figure = Figure(figsize=(3.8, 2.7))
         axes = figure.add_axes((0.17, 0.19, 0.78, 0.77))
         axes.spines[["top", "right"]].set_visible(False)
-        plot(axes, energies, reference=reference, weights=card.weights, **settings)  # type: ignore[operator]
+        plot(axes, energies, reference=reference, weights=card.weights, **settings)
         images.append(html.plot(figure, description))
     return (
         html.heading(card.title, 3)

@@ -34,7 +34,7 @@ def about_selection(selection: Selection) -> list[str]:
     s = selection
     lines = [
         f"Picked {s.n:,} of {s.pool_size:,} images by the {s.method} method, leaving out "
-        f"{s.duplicates:,} exact copies and {s.blanks:,} blank frames.",
+        f"exact copies ({s.duplicates:,}) and blank frames ({s.blanks:,}).",
         f"pELD is {s.peld_after:.4f}, from {s.peld_before:.4f} for the pool and "
         f"{s.peld_uniform:.4f} for a uniform mixture.",
     ]

@@ -1,8 +1,9 @@
 """Bayesian Flow Networks as scorers: the continuous-time loss plus the reconstruction loss."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 
 import jax
 import jax.numpy as jnp
@@ -37,6 +38,12 @@ def _to_pixels(indices: Array, bins: int) -> UInt8[Array, "n h w c"]:
     return jnp.round(indices * 255 / (bins - 1)).astype(jnp.uint8)
 
 
+@cache
+def _caller(kind: type["BayesianFlowModel"], arithmetic: Arithmetic) -> Callable[..., Array]:
+    """The same object every time, so that `jit` knows it again."""
+    return partial(kind._call, arithmetic=arithmetic)
+
+
 class BayesianFlowModel(DensityModel):
     """A subclass says how pixels become its flow's data, and how its network is called."""
 
@@ -47,7 +54,7 @@ class BayesianFlowModel(DensityModel):
     levels: int
 
     def predictor(self, arithmetic: Arithmetic = FLOAT32, keys: DropoutKeys = None) -> bfn.Network:
-        return jax.tree_util.Partial(partial(type(self)._call, arithmetic=arithmetic), self, keys)
+        return jax.tree_util.Partial(_caller(type(self), arithmetic), self, keys)
 
     def _call(self, keys: DropoutKeys, inputs: Array, t: Array, arithmetic: Arithmetic) -> Array:
         raise NotImplementedError

@@ -47,7 +47,7 @@ def measure_precision_errors(
     A precision that overflows is left out.
     """
     shape = images.shape[1:]
-    flat = np.broadcast_to(np.uint8([0, 64, 128, 255]).reshape(4, 1, 1, 1), (4, *shape))
+    flat = np.broadcast_to(np.array([0, 64, 128, 255], np.uint8).reshape(4, 1, 1, 1), (4, *shape))
     noise = np.random.default_rng(0).integers(256, size=(4, *shape), dtype=np.uint8)
     images = np.concatenate([images, flat, noise])
     apply = jax.jit(

@@ -45,7 +45,7 @@ class Cosines(nnx.Module):
         rows, columns = np.divmod(np.arange(h * w), w)
         kept = np.lexsort((rows, rows + columns))[1 : self.width + 1]
         down, across = (np.float32(dct(np.eye(side), norm="ortho")) for side in (h, w))
-        luma = np.float32(LUMA if channels == 3 else [1])
+        luma = np.array(LUMA if channels == 3 else [1], np.float32)
         spectrum = jnp.einsum(
             "nhwc,c,hi,wj->nij", images - 0.5, luma, down, across, precision=EXACT
         )

@@ -108,24 +108,25 @@ class Sets:
     ) -> "Sets":
         if unknown := set(reading) - set(Reading.__annotations__):
             raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
-        kind, limit, value_range = (reading.get(k) for k in ("score_kind", "limit", "value_range"))
+        kind, limit = reading.get("score_kind"), reading.get("limit")
+        value_range = reading.get("value_range")
         asked = tuple(dict.fromkeys(filter(None, columns)))
-        options = ReadOptions(reading.get("candidate_column"), value_range, asked)  # type: ignore[arg-type]
+        options = ReadOptions(reading.get("candidate_column"), value_range, asked)
         named = by_name(candidates)
         if not named:
             raise InputError("there are no candidates")
         roots = _roots(named, reading.get("source_root"))
         opened = {
-            name: open_input(value, name, options, kind, limit, seed, roots.get(name))  # type: ignore[arg-type]
+            name: open_input(value, name, options, kind, limit, seed, roots.get(name))
             for name, value in named.items()
         }
         real = None
         if (reference := reading.get("reference")) is not None:
-            options = ReadOptions(reading.get("reference_column"), value_range)  # type: ignore[arg-type]
-            real = open_input(reference, "the reference", options, kind)  # type: ignore[arg-type]
+            options = ReadOptions(reading.get("reference_column"), value_range)
+            real = open_input(reference, "the reference", options, kind)
         else:
             _refuse_plain_scores(opened)
-        return cls(opened, real, scorers, limit, seed, reading.get("progress", True))  # type: ignore[arg-type]
+        return cls(opened, real, scorers, limit, seed, reading.get("progress", True))
 
     @cached_property
     def scorers(self) -> list[Scorer]:

@@ -101,7 +101,7 @@ def _stack_if_ready(contents: Sequence[Content], preprocessing: Preparation) -> 
     shapes = [(height, width), (height, width, 1), (height, width, 3)]
     if len(kinds) != 1 or kinds.pop() not in [(np.uint8, shape) for shape in shapes]:
         return None
-    tall = np.concatenate(contents)  # type: ignore[arg-type]
+    tall: np.ndarray = np.concatenate(contents)  # type: ignore[arg-type]
     picture = Image.fromarray(channels_last(tall)).convert("L" if channels == 1 else "RGB")
     return np.asarray(picture).reshape(-1, height, width, channels)
 

@@ -43,7 +43,7 @@ def find_images(names: Sequence[Name], options: ReadOptions) -> Source | None:
     if source is None or source.stored is None:
         return source
     is_remote = not isinstance(source.stored.root, Path)
-    given = tuple(map(os.fspath, names)) if is_remote else source.stored.paths
+    given = tuple(map(str, names)) if is_remote else source.stored.paths
     return replace(source, stored=replace(source.stored, given=given))
 
 

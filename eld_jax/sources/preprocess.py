@@ -11,6 +11,7 @@ from eld_jax.errors import InputError
 from eld_jax.options import Resize
 
 _FILTERS = {"box": Image.Resampling.BOX, "bicubic": Image.Resampling.BICUBIC}
+_MAX_ASPECT = 16
 LUMA = (0.299, 0.587, 0.114)
 
 
@@ -93,16 +94,15 @@ class CentreCrop:
     interpolation: str
 
     def __call__(self, picture: Image.Image) -> UInt8[np.ndarray, "side side 3"]:
-        scale = int(self.side / self.share) / min(picture.size)
-        # The crop is resized, not the whole, which could be huge for a long thin picture.
-        box = [0.0] * 4
-        for axis, length in enumerate(picture.size):
-            resized = int(length * scale + 1e-6)
-            start = round((resized - self.side) / 2)
-            box[axis::2] = (edge * length / resized for edge in (start, start + self.side))
-        kind = (
-            Image.Resampling.BICUBIC
-            if self.interpolation == "bicubic"
-            else Image.Resampling.BILINEAR
-        )
-        return np.asarray(picture.convert("RGB").resize((self.side,) * 2, kind, tuple(box)))  # type: ignore[arg-type]
+        # Enlarging the whole of a long thin picture could fill the memory.
+        picture = _centre(picture, [min(s, _MAX_ASPECT * min(picture.size)) for s in picture.size])
+        shorter = int(self.side / self.share)
+        width, height = (shorter * side // min(picture.size) for side in picture.size)
+        kind = _FILTERS["bicubic"] if self.interpolation == "bicubic" else Image.Resampling.BILINEAR
+        resized = picture.convert("RGB").resize((width, height), kind)
+        return np.asarray(_centre(resized, [self.side] * 2))
+
+
+def _centre(picture: Image.Image, size: list[int]) -> Image.Image:
+    left, top = (round((whole - part) / 2) for whole, part in zip(picture.size, size, strict=True))
+    return picture.crop((left, top, left + size[0], top + size[1]))

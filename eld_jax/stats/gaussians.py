@@ -28,10 +28,11 @@ class Mixture(NamedTuple):
 
 def moments(batches: Iterable[Float[ArrayLike, "n d"]], *, full: bool) -> Moments:
     """In one pass. Sums are taken about the first batch's mean, so that no digits cancel."""
-    count, origin, first, second = 0, None, np.zeros(1), np.zeros(1)
+    count = 0
+    origin = first = second = np.zeros(1)
     for batch in batches:
         rows = np.asarray(batch, np.float64)
-        origin = rows.mean(axis=0) if origin is None else origin
+        origin = rows.mean(axis=0) if count == 0 else origin
         rows = rows - origin
         count += len(rows)
         first = first + rows.sum(axis=0)

@@ -90,7 +90,7 @@ def _least_area(gaps: Float[Array, "sources points"], most: Weights) -> Weights:
 
 
 def weight_intervals(
-    shares: Shares, sizes: Int[np.ndarray, " k"], most: Weights, seed: int = 0
+    shares: Shares, sizes: Int[np.ndarray, " k"], most: Float[np.ndarray, " k"], seed: int = 0
 ) -> Float[np.ndarray, "k 2"]:
     """The middle 95% of the best weights, when the sources and the reference are drawn again."""
     rng = np.random.default_rng(seed)

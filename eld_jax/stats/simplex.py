@@ -44,5 +44,5 @@ def minimise(value: Value, derivatives: Derivatives, most: Weights) -> Weights:
         costs = jax.vmap(value, (0, None))(trials, softness) - barrier * walls
         return jnp.vstack([trials[:-1], weights])[jnp.nanargmin(costs)], None
 
-    weights, _ = jax.lax.scan(step, most / most.sum(), _SOFTNESS)
+    weights, _ = jax.lax.scan(step, most / most.sum(), jnp.asarray(_SOFTNESS))
     return jnp.minimum(weights / weights.sum(), most)

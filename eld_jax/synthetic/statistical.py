@@ -77,7 +77,9 @@ def wavelet_filters(size: int) -> Float[np.ndarray, "bands size half"]:
     angle = np.arctan2(down, across)
     wedges = np.abs([np.cos(angle - np.pi * k / _ORIENTATIONS) ** 3 for k in range(_ORIENTATIONS)])
     wedges /= np.sqrt((wedges**2).sum(axis=0))
-    return np.float32([*(ring * wedge for ring in rings[:-1] for wedge in wedges), rings[-1]])
+    return np.array(
+        [*(ring * wedge for ring in rings[:-1] for wedge in wedges), rings[-1]], np.float32
+    )
 
 
 def _with_marginals(field: Field, sparsity: Array, *, keep_energy: bool) -> Field:

@@ -109,7 +109,7 @@ def evaluate(
     head = Dense(len(mean), labels.max() + 1, np.random.default_rng(seed), 0)
     probe = optimise(
         _probe_loss, head, None, [features, labels], recipe.probe, seed, checkpoints / "probe"
-    )  # type: ignore[arg-type]
+    )
     linear = _accuracy(
         probe.model, (frozen.features(data.test.images) - mean) / deviation, data.test.labels
     )

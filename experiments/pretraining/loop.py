@@ -24,7 +24,7 @@ class Objective(Protocol):
     """Hashable. `memory` is what it keeps between steps besides the model, such as a teacher."""
 
     def __call__(
-        self, model: Any, memory: Any, batch: Sequence[Array], key: PRNGKeyArray, progress: Array
+        self, model: Any, memory: Any, batch: Sequence[Array], key: PRNGKeyArray, progress: Array, /
     ) -> tuple[Array, Any]:
         """The loss and the next memory. `progress` runs from 0 to 1."""
         ...

@@ -43,7 +43,7 @@ def dino_loss(
     entropies = -jnp.einsum(
         "tnk,snk->ts", targets, jax.nn.log_softmax(student / _STUDENT_TEMPERATURE)
     )
-    return entropies.mean(where=~jnp.eye(*entropies.shape, dtype=bool)) / student.shape[1]
+    return entropies.mean(where=~jnp.eye(len(teacher), len(student), dtype=bool)) / student.shape[1]
 
 
 def _by_size(views: Sequence[View], pixels: Array, key: PRNGKeyArray) -> list[Array]:

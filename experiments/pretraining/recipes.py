@@ -1,7 +1,7 @@
 """The ELD paper's two set-ups, and small ones for a CPU."""
 
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 from experiments.common import Scale
 from experiments.pretraining.networks import ConvLayout, ViTLayout
@@ -86,18 +86,23 @@ _SMALL_DINO = replace(
     pretraining=Schedule(30, 64, "adamw", 2e-3, (0.04, 0.1), warmup_epochs=3, clip=3),
 )
 _ONE_EPOCH = Schedule(1, 16, "adamw", 1e-3)
-_QUICK = {"images": 32, "pretraining": _ONE_EPOCH, "probe": _ONE_EPOCH, "fine_tuning": _ONE_EPOCH}
+_QUICK: dict[str, Any] = {
+    "images": 32,
+    "pretraining": _ONE_EPOCH,
+    "probe": _ONE_EPOCH,
+    "fine_tuning": _ONE_EPOCH,
+}
 
 RECIPES: dict[Scale, dict[Method, Recipe]] = {
     "quick": {
         "align-uniform": replace(
             _SMALL_ALIGN, network=ConvLayout((4,), (0,), False, 2, ()), **_QUICK
-        ),  # type: ignore[arg-type]
+        ),
         "dino": replace(
             _SMALL_DINO,
             network=ViTLayout(32, 16, 8, 1, 2, 8, 4, 8, 0.1),
             views=_dino_views(32, 16, 1),
-            **_QUICK,  # type: ignore[arg-type]
+            **_QUICK,
         ),
     },
     "small": {"align-uniform": _SMALL_ALIGN, "dino": _SMALL_DINO},

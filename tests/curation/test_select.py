@@ -216,6 +216,7 @@ def test_names_stay_text_and_inside_the_destination(select, tmp_path):
         (path := tmp_path / "=[red]pool" / name).parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(encode(next(images)))
     members = [("../../up.png", encode(next(images))), ("/abs.png", encode(next(images)))]
+    members += [("/abs.mask.png", encode(textures(1, seed=9)[0]))]
     for key, label in enumerate(["../../escape", "/etc", "x" * 400]):
         members += [(f"{key}.png", encode(next(images))), (f"{key}.cls", label.encode())]
     (tmp_path / "hostile.tar").write_bytes(tar_bytes(members))

@@ -11,6 +11,7 @@ from train_scorer.presets import make_config
 from train_scorer.step import draw
 
 
+@pytest.mark.usefixtures("quick_finish")
 def test_it_writes_its_table_and_figure(tmp_path):
     bfn_table.main(study := Study("quick", 0, tmp_path, None))
     assert "| Characters shuffled |" in (study.root / "bfn_table.md").read_text()

@@ -27,6 +27,7 @@ def study(tmp_path_factory):
         ("scorer_table", "| dct-gmm |"),
     ],
 )
+@pytest.mark.usefixtures("quick_finish")
 def test_it_writes_its_table(name, expected, study):
     importlib.import_module(f"experiments.{name}").main(study)
     assert expected in (study.root / f"{name}.md").read_text()

@@ -25,6 +25,7 @@ def study(tmp_path_factory):
         (does_it_help, "| top-likelihood |"),
     ],
 )
+@pytest.mark.usefixtures("quick_finish")
 def test_it_writes_its_table(experiment, expected, study):
     experiment.main(study)
     assert expected in (study.root / f"{experiment.__name__.partition('.')[2]}.md").read_text()

@@ -33,6 +33,7 @@ def installed(tmp_path, monkeypatch):
 
 
 @pytest.mark.usefixtures("installed")
+@pytest.mark.usefixtures("quick_finish")
 def test_the_how_to_runs_and_a_saved_name_imports_nothing(eld, eld_train, tmp_path):
     write_folder(tmp_path / "real", textures(200, size=64))
     write_folder(tmp_path / "samples", textures(30, size=64) // 128)
@@ -41,7 +42,8 @@ def test_the_how_to_runs_and_a_saved_name_imports_nothing(eld, eld_train, tmp_pa
     assert result.status == 0
     assert "the model broken" in result.err
     own, builtin = json.loads(eld(*comparing, "--json").out)
-    assert own["regime"] == builtin["regime"] == "too-smooth"
+    assert own["peld"] > own["peld_floor"]
+    assert max(own["shift"], builtin["shift"]) < 0
 
     (tmp_path / "planted.py").write_text("raise SystemExit('it ran')")
     description = tmp_path / "runs/neighbours/scorer.json"

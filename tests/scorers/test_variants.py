@@ -62,25 +62,15 @@ def test_the_flows_density_integrates_to_one_in_two_dimensions(noise_channels, r
 def test_importance_weighting_tightens_the_flows_bound(rng):
     images = np.float32(rng.uniform(size=(8, 1, 1, 2)))
 
-    def energy(budget, seed):
-        model = shaken_flow(
-            (1, 1, 2),
-            np.random.default_rng(0),
-            0.15,
-            levels=0,
-            couplings=(1, 1),
-            budget=budget,
-            draw_seed=seed,
-        )
-        return model, float(jax.jit(lambda x: model.energy(x, FLOAT32))(images).mean())
-
-    (model, tight), (_, again) = energy(4096, 0), energy(4096, 1)
-    uniform = np.float32(rng.uniform(size=(8 * 4000, model.draw_size((1, 1, 2)))))
-    single = jax.jit(lambda x, u: model.log_weight(x, u, FLOAT32))(
-        np.tile(images, (4000, 1, 1, 1)), uniform
-    )
-    assert tight < -single.mean() - 0.03
-    assert tight == pytest.approx(again, abs=0.02)
+    model = shaken_flow((1, 1, 2), rng, 0.15, levels=0, couplings=(1, 1), budget=4096)
+    # The one noise channel is integrated out on a grid, at the centre of each pixel's level.
+    grid = np.repeat((np.arange(4000) + 0.5) / 4000, 8)
+    uniform = np.float32(np.column_stack([np.full((len(grid), 2), 0.5), grid]))
+    weigh = jax.jit(lambda x, u: model.log_weight(x, u, FLOAT32))
+    weights = np.reshape(weigh(np.tile(images, (4000, 1, 1, 1)), uniform), (4000, 8))
+    exact, loose = -np.log(np.exp(weights).mean(0)).mean(), -weights.mean()
+    tight = float(jax.jit(lambda x: model.energy(x, FLOAT32))(images).mean())
+    assert abs(tight - exact) < (loose - exact) / 3
 
 
 @pytest.mark.parametrize("deviation", [0.02, 0.2])

@@ -43,6 +43,7 @@ def test_one_row_per_image_as_pyarrow_reads_it(folder, table, scorer):
     assert written[3] == {
         "id": "cats/0003.png",
         "hash": xxhash.xxh3_128_digest(IMAGES[3].tobytes()),
+        "contrast": pytest.approx(IMAGES[3].std()),
         "width": 16,
         "height": 16,
         "format": "PNG",

@@ -42,6 +42,7 @@ def test_other_files_are_refused(content, message, tmp_path):
         passages(tmp_path / "a.txt")
 
 
+@pytest.mark.usefixtures("quick_finish")
 def test_a_model_of_text_trains_scores_selects_and_samples(
     eld, eld_train, tmp_path, rng, monkeypatch
 ):

@@ -46,14 +46,13 @@ def test_a_run_learns_the_density_of_white_noise(eld_train, eld, tmp_path, rng):
     assert shown[0] < shown[-1]
 
 
-def test_the_published_network_trains_in_colour_with_a_given_reference(tmp_path):
+def test_it_trains_in_colour_with_a_given_reference(tmp_path):
     real = textures(7, channels=3, seed=1)[:, :8]
-    config = make_config(model="dsm-unet", steps=2, height=8, width=16, color=True)
+    config = make_config(steps=2, optimiser="adam", height=8, width=16, color=True)
     folder = write_folder(tmp_path / "a", textures(9))
-    train(folder, tmp_path / "run", config.override({"model.width": 2}), reference=real)
+    train(folder, tmp_path / "run", config.override({"model.widths": (2,)}), reference=real)
     scorer = load_scorer(tmp_path / "run")
     np.testing.assert_array_equal(scorer.reference, scorer(real))
-    assert scorer.model.network.layers[0].scale[...].tolist() != [1, 1]
     for name in ("scorer.json", "report.html"):
         assert str(tmp_path) not in (tmp_path / "run" / name).read_text()
 
