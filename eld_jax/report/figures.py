@@ -13,7 +13,9 @@ Energies = Float[ArrayLike, " n"]
 
 _SET, _REAL = "#1f6fb4", "#8a8a8a"
 _BINS, _PERCENTILE_BINS, _CURVE_POINTS = 48, 20, 1000
-_LEAST_RATIO = 0.02
+_LEAST_RATIO = 0.05
+# A numbered disc's width and height, as shares of the axes.
+_DISC = np.array([0.034, 0.055])
 _MOST_NAMED = 25
 
 
@@ -103,7 +105,8 @@ def plot_atlas(
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
         axis.set_minor_formatter(NullFormatter())
-    axes.set(xlabel="shift, in SDs of real images", ylabel="spread ratio")
+    floored = f" (less is drawn at {_LEAST_RATIO})" if low <= _LEAST_RATIO else ""
+    axes.set(xlabel="shift, in SDs of real images", ylabel=f"spread ratio{floored}")
 
     guide = {"color": _REAL, "lw": 0.7, "ls": ":"}
     axes.vlines([-FAR_SDS, FAR_SDS], *axes.get_ylim(), **guide)  # type: ignore[arg-type]
@@ -117,9 +120,7 @@ def plot_atlas(
     if len(sets) > 4 * _MOST_NAMED:
         axes.plot(shifts, ratios, ".", color=_SET, alpha=0.5)
         return
-    for number, place in enumerate(zip(shifts, ratios, strict=True), start=1):
-        disc = {"boxstyle": "circle,pad=0.2", "fc": _SET, "ec": "white", "lw": 0.6, "alpha": 0.9}
-        axes.text(*place, str(number), color="white", size=7, ha="center", va="center", bbox=disc)
+    _number(axes, np.column_stack([shifts, ratios]))
     names = ["real"]
     if legend and len(sets) <= _MOST_NAMED:
         names += [f"{number}  {name}" for number, name in enumerate(sets, start=1)]
@@ -127,3 +128,35 @@ def plot_atlas(
     beside = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if names[1:] else {"loc": "lower left"}
     for text in axes.legend(handles, names, frameon=False, fontsize="small", **beside).get_texts():
         text.set_parse_math(False)
+
+
+def _number(axes: Axes, places: Float[np.ndarray, "n 2"]) -> None:
+    """A number that would hide another moves aside, with a line to its place."""
+    true = (axes.transScale + axes.transLimits).transform([(0, 1), *places])
+    turns = np.exp(2j * np.pi * np.arange(12) / 12)
+    rings = np.append(0, np.outer([1.3, 2.2, 3.1], turns))
+    offsets, taken = np.column_stack([rings.real, rings.imag]) * _DISC, true.copy()
+    disc = {"boxstyle": "circle,pad=0.2", "fc": _SET, "ec": "white", "lw": 0.6}
+    for number, place in enumerate(places, start=1):
+        others = np.concatenate([np.delete(taken, number, 0), np.delete(true, number, 0)])
+        room = np.linalg.norm((true[number] + offsets[:, None] - others) / _DISC, axis=2).min(
+            axis=1
+        )
+        best = np.minimum(room, 1).argmax()
+        taken[number] += offsets[best]
+        if best:
+            axes.plot(*place, ".", color=_SET, ms=5)
+        axes.annotate(
+            str(number),
+            tuple(place),
+            tuple(taken[number]),
+            textcoords="axes fraction",
+            arrowprops={"arrowstyle": "-", "color": _SET, "lw": 0.7, "shrinkB": 0}
+            if best
+            else None,
+            color="white",
+            size=7,
+            ha="center",
+            va="center",
+            bbox=disc,
+        )

@@ -29,11 +29,15 @@ th, td { padding: 2px 1.2em 2px 0; vertical-align: top }
 .scroll td:not(.number) { max-width: 28em; overflow: hidden; text-overflow: ellipsis }
 .number { text-align: right }
 .row { display: grid; grid-template-columns: repeat(auto-fit, minmax(260px, 1fr)); gap: 8px }
-.wide img { width: 760px }
-.gallery { display: grid; grid-template-columns: repeat(auto-fill, minmax(84px, 1fr)); gap: 6px }
-.gallery { margin-top: 10px }
+.wide { overflow-x: auto }
+.wide img { width: 760px; min-width: 540px }
+.gallery { display: grid; grid-template-columns: repeat(12, 1fr); gap: 6px; margin-top: 10px }
 .gallery figure { margin: 0; text-align: center; font-size: 12px; color: #555 }
 .gallery img { width: 100%; image-rendering: pixelated; outline: 1px solid #ddd }
+@media (max-width: 760px) {
+  .gallery { grid-template-columns: repeat(6, 1fr) }
+  h1 { font-size: 22px }
+}
 """
 
 

@@ -93,5 +93,5 @@ def test_the_shaded_area_is_peld_and_the_atlas_places_a_set(rng):
     expected = float(eld_jax.peld(energies, reference=reference))
     assert np.abs(up - across).mean() / 100 == pytest.approx(expected, abs=1e-3)
     eld_jax.plot_atlas(atlas, {NAMES[2]: energies}, reference=reference)
-    np.testing.assert_allclose(atlas.texts[-1].get_position(), [0.5, 0.5], atol=0.04)
+    np.testing.assert_allclose(atlas.texts[-1].xy, [0.5, 0.5], atol=0.04)
     atlas.figure.draw_without_rendering()  # As mathematics, that name would not parse.
