@@ -28,7 +28,9 @@ def plot_histogram(
     unit: str = "",
 ) -> None:
     """The set's energies over the reference's. Each side's farthest 0.2% join its end bins."""
-    ends = np.concatenate([np.quantile(each, [0.002, 0.998]) for each in (energies, reference)])
+    ends = np.concatenate(
+        [np.quantile(np.asarray(each), [0.002, 0.998]) for each in (energies, reference)]
+    )
     edges = np.histogram_bin_edges(ends, _BINS)
 
     def shares(values: Energies, weights: Energies | None) -> np.ndarray:

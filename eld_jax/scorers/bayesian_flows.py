@@ -1,9 +1,10 @@
 """Bayesian Flow Networks as scorers: the continuous-time loss plus the reconstruction loss."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import cache, partial
+from typing import cast
 
 import jax
 import jax.numpy as jnp
@@ -54,7 +55,7 @@ class BayesianFlowModel(DensityModel):
     levels: int
 
     def predictor(self, arithmetic: Arithmetic = FLOAT32, keys: DropoutKeys = None) -> bfn.Network:
-        return jax.tree_util.Partial(_caller(type(self), arithmetic), self, keys)
+        return jax.tree_util.Partial(_caller(type(self), cast(Hashable, arithmetic)), self, keys)
 
     def _call(self, keys: DropoutKeys, inputs: Array, t: Array, arithmetic: Arithmetic) -> Array:
         raise NotImplementedError

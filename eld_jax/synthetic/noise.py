@@ -40,7 +40,7 @@ def value_noise(key: PRNGKeyArray, size: int) -> Float[Array, "size size 3"]:
 def amplitudes(size: int, slope: ArrayLike) -> Float[Array, "size half"]:
     """Frequency to the power `-slope`, with no mean, in the layout of `rfft2`."""
     cycles = size * np.hypot(np.fft.fftfreq(size)[:, None], np.fft.rfftfreq(size))
-    return (cycles > 0) * jnp.maximum(cycles, 1) ** -jnp.asarray(slope)
+    return jnp.where(cycles > 0, jnp.maximum(cycles, 1) ** -jnp.asarray(slope), 0)
 
 
 def power_law(white: Float[Array, "size size c"], slope: ArrayLike) -> Float[Array, "size size c"]:
