@@ -16,10 +16,10 @@ from eld_jax.options import SelectionMethod
 from eld_jax.scoring.scores import ScorerLike
 from eld_jax.scoring.sets import Reading, by_name
 from eld_jax.stats.coverage import Shortfall, shortfalls
-from eld_jax.stats.distances import peld
+from eld_jax.stats.distances import area_to_diagonal, peld
 from eld_jax.stats.limits import Limit, within_limits
 from eld_jax.stats.selection import from_each, select
-from eld_jax.stats.shares import apportion, require_room
+from eld_jax.stats.shares import apportion, fill, require_room
 from eld_jax.stats.uncertainty import peld_after_fitting
 
 _FIT_THE_REFERENCE = ("quantile", "histogram")
@@ -30,7 +30,7 @@ class Selection:
     """
     Attributes:
         peld_before: Of the whole pool.
-        peld_uniform: Of `n` images taken equally from the sources.
+        peld_uniform: Of equal shares of the sources, as far as their sizes and caps allow.
         peld_after_fresh: What to expect against other real images, as many as the reference has.
         duplicates: Exact copies that were left out of the pool. `blanks` are counted apart.
         shortfalls: The percentile bands in which the pool has too few usable images.
@@ -119,12 +119,12 @@ def select_images(
     if quota is not None and labels is not None:
         limits.append(quotas.label_limit(quota, labels, n, seed))
 
-    uniform = _by_weight(np.ones(len(pool.sources)), limits[0], n, seed)
+    equal = np.ones(len(pool.sources))
     if guide:
         weights = guide.weights(pool, np.minimum(limits[0].high / n, 1), seed)
         first = _by_weight(weights, limits[0], n, seed)
     elif method == "uniform":
-        first = uniform
+        first = _by_weight(equal, limits[0], n, seed)
     else:
         first = np.asarray(select(energies, n, reference=reference, method=method, seed=seed))  # type: ignore[arg-type]
     is_fitted = method in _FIT_THE_REFERENCE
@@ -143,7 +143,9 @@ def select_images(
         n=n,
         method=method,
         peld_before=float(peld(pool.energies, reference=reference)),
-        peld_uniform=float(peld(energies[uniform], reference=reference)),
+        peld_uniform=_mixture_peld(
+            ranks, limits[0].codes, fill(equal, n, limits[0].high), len(reference)
+        ),
         peld_after=after,
         peld_after_fresh=float(fresh),
         per_source=counts(pool.names, limits[0].codes),
@@ -170,6 +172,13 @@ def _require_usable(n: int, usable: int, repeats: int, blanks: int) -> None:
 def _by_weight(weights: np.ndarray, sources: Limit, n: int, seed: int) -> np.ndarray:
     counts = apportion(weights, n, sources.high, seed)
     return np.asarray(from_each(sources.codes, counts, jax.random.key(seed), n))
+
+
+def _mixture_peld(ranks: np.ndarray, codes: np.ndarray, amounts: np.ndarray, m: int) -> float:
+    """Of the sources mixed in these amounts, without the noise of one draw."""
+    each = amounts / np.maximum(np.bincount(codes, minlength=len(amounts)), 1)
+    masses = np.bincount(np.rint(ranks * (2 * m)).astype(np.int32), each[codes], 2 * m + 1)
+    return float(area_to_diagonal(jax.numpy.asarray(masses.cumsum()[: 2 * m] / masses.sum())))
 
 
 def _mask(rows: np.ndarray, size: int) -> Mask:

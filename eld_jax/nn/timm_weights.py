@@ -51,7 +51,7 @@ def _find(name: str, file: str) -> Path:
         from huggingface_hub import hf_hub_download
     except ImportError:
         raise InputError(
-            f"fetching {name} needs the features extra: pip install huggingface-hub"
+            f"fetching {name} needs the features extra; pip install huggingface-hub"
         ) from None
     try:
         return Path(hf_hub_download(name, file))

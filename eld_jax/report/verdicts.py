@@ -52,6 +52,6 @@ def about_mixture(mixture: Mixture) -> list[str]:
         f"pELD is {mixture.peld:.4f}, from {mixture.peld_uniform:.4f} for a uniform mixture.",
         f"No source covers the percentiles {bands} (0 is smoothest)."
         if bands
-        else "Some source covers every band of percentiles.",
+        else "Every band of percentiles is covered by at least one source.",
         *_what_to_generate(mixture.shortfalls or []),
     ]

@@ -94,6 +94,9 @@ def test_the_command_reports_what_its_manifest_gives(select, scorer, tmp_path):
         assert result[key] == pytest.approx(
             float(eld_jax.peld(values, reference=scorer.reference)), abs=1e-6
         )
+    halves = np.append(np.sort(energies)[:90], np.repeat(np.sort(energies)[90:], 3))
+    expected = eld_jax.peld(halves, reference=scorer.reference)
+    assert result["peld_uniform"] == pytest.approx(float(expected), abs=1e-5)
     assert result["peld_after"] < result["peld_after_fresh"] < result["peld_uniform"]
 
 

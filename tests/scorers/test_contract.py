@@ -6,7 +6,7 @@ import jax
 import numpy as np
 import pytest
 
-from eld_jax import InputError, load_scorer, sample
+from eld_jax import InputError, load_scorer, read_images, sample
 from eld_jax.scorers.base import Fitted, Sampler
 from eld_jax.scorers.bounds import StochasticConfig
 from eld_jax.scorers.registry import MODELS
@@ -18,7 +18,7 @@ from train_scorer.presets import make_config
 UNET = {"widths": (4, 4), "budget": 2}
 TINY = {
     "dsm-small": {"widths": (4,), "depth": 1},
-    "dsm-unet": {"width": 2},
+    "dsm-unet": {"width": 4},
     "diffusion-vlb": UNET | {"heads": 2, "groups": 2, "dropout": 0.1},
     "flow": {"levels": 1, "couplings": (1, 1), "width": 3, "depth": 1},
     "dct-gaussian": {"coefficients": 20},
@@ -49,6 +49,8 @@ def runs(tmp_path_factory, scorer, resnet_folder):
                 "warmup_steps": 0,
                 "learning_rate": 0.05,
             }
+            if name == "dsm-unet":  # Its output starts too small to tell images apart.
+                settings |= {"steps": 40, "learning_rate": 0.01}
             config = make_config(
                 "small", name, height=16, width=16, color=False, optimiser="adam", **settings
             )
@@ -148,7 +150,7 @@ def test_the_draws_are_part_of_the_fingerprint(each):
     assert reseeded.reference is None
 
 
-def test_it_samples_or_says_that_it_cannot(each):
+def test_it_samples_or_says_that_it_cannot(each, eld, tmp_path):
     if not isinstance(each.model, Sampler):
         with pytest.raises(InputError, match="has no sampler"):
             sample(each, 3)
@@ -156,3 +158,5 @@ def test_it_samples_or_says_that_it_cannot(each):
     drawn = sample(each, 3, steps=4)
     assert (drawn.shape, drawn.dtype) == ((3, 16, 16, 1), np.uint8)
     assert 1 < len(np.unique(drawn)) <= each.config.bins
+    assert eld("sample", each.name, "-n", 3, "--steps", 4, "-o", tmp_path).status == 0
+    np.testing.assert_array_equal([x for x, _ in read_images(tmp_path, 16, color=False)], drawn)

@@ -34,16 +34,15 @@ def installed(tmp_path, monkeypatch):
 
 @pytest.mark.usefixtures("installed")
 @pytest.mark.usefixtures("quick_finish")
-def test_the_how_to_runs_and_a_saved_name_imports_nothing(eld, eld_train, tmp_path):
+def test_the_how_to_runs_and_a_saved_name_imports_nothing(eld, eld_train, tmp_path, rng):
     write_folder(tmp_path / "real", textures(200, size=64))
-    write_folder(tmp_path / "samples", textures(30, size=64) // 128)
+    write_folder(tmp_path / "samples", rng.integers(256, size=(10, 64, 64), dtype="u1"))
     training, comparing = (shlex.split(line)[1:] for line in block("sh").splitlines())
     result = eld_train(*training)
     assert result.status == 0
     assert "the model broken" in result.err
     own, builtin = json.loads(eld(*comparing, "--json").out)
-    assert own["peld"] > own["peld_floor"]
-    assert max(own["shift"], builtin["shift"]) < 0
+    assert own["regime"] == builtin["regime"] == "too-noisy"
 
     (tmp_path / "planted.py").write_text("raise SystemExit('it ran')")
     description = tmp_path / "runs/neighbours/scorer.json"

@@ -93,8 +93,9 @@ def test_each_cell_gives_exactly_its_count(cells, rng):
     np.testing.assert_array_equal(np.bincount(members[chosen], minlength=cells), take)
 
 
-def test_the_papers_other_methods(rng):
-    reference, pool = np.arange(500, dtype=np.float32), np.float32(rng.uniform(0, 499, 4000))
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_the_papers_other_methods(dtype, rng):
+    reference, pool = np.arange(500, dtype=dtype), rng.uniform(0, 499, 4000).astype(dtype)
     lowest = select(pool, 100, reference=reference, method="top-likelihood")
     np.testing.assert_array_equal(lowest, np.sort(np.argsort(pool)[:100]))
 
