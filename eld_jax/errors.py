@@ -13,7 +13,11 @@ class Unreadable(InputError):
 
     def __init__(self, name: object, reason: str):
         super().__init__(f"{name} cannot be read: {reason}")
+        self._given = str(name), reason
         self.cause = f"cannot be read: {reason}"
+
+    def __reduce__(self) -> tuple:
+        return type(self), self._given
 
 
 @contextmanager

@@ -1,19 +1,43 @@
-"""What stored scorers, runs and score tables share."""
+"""Outputs that survive a kill or a full disk, and descriptions that carry a format version."""
 
 import json
 import os
+import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
-import filelock
+import msgspec
+import platformdirs
 
 from eld_jax.errors import InputError
 
 _PARTIAL_SUFFIX = ".partial"
 _LOCK = ".lock"
+
+
+def is_url(name: str) -> bool:
+    return re.match(r"[a-zA-Z][\w+.-]+://", name) is not None
+
+
+def as_path(name: str | os.PathLike[str]) -> Path:
+    if not os.fspath(name):  # An unset shell variable must not mean the working folder.
+        raise InputError("a path is empty")
+    return Path(name)
+
+
+def as_output(name: str | os.PathLike[str]) -> Path:
+    if is_url(os.fspath(name)):
+        raise InputError("an output is written to a file system, not to a URL")
+    return as_path(name)
+
+
+def cache_folder() -> Path:
+    """For downloaded scorers and compiled code."""
+    given = os.environ.get("ELD_JAX_CACHE")
+    return Path(given or platformdirs.user_cache_dir("eld-jax")).expanduser()
 
 
 def write_atomically(path: Path, data: bytes | memoryview) -> None:
@@ -48,6 +72,8 @@ def is_vacant(folder: Path) -> bool:
 @contextmanager
 def hold(folder: Path, advice: str = "") -> Iterator[None]:
     """Make `folder` and keep other runs out of it. The system frees the lock of a killed run."""
+    import filelock
+
     folder.mkdir(parents=True, exist_ok=True)
     try:
         lock = filelock.FileLock(folder / _LOCK).acquire(timeout=0)
@@ -82,11 +108,23 @@ def filling(folder: Path, last: str = "") -> Iterator[Path]:
                 folder.rmdir()
 
 
-def read_versioned(path: Path, newest: int) -> dict[str, Any]:
-    """A JSON description, refused if a later release wrote it."""
-    description = json.loads(path.read_bytes())
-    if (version := description["format_version"]) > newest:
+class Versioned(msgspec.Struct, frozen=True, kw_only=True):
+    format_version: int
+
+
+Description = TypeVar("Description", bound=Versioned)
+
+
+def read_description(path: Path, kind: type[Description], newest: int) -> Description:
+    """Refused if a later release wrote it."""
+    stored = json.loads(path.read_bytes())
+    if (version := msgspec.convert(stored, Versioned).format_version) > newest:
         raise InputError(
             f"{path} has format {version}; upgrade eld-jax, which reads up to {newest}"
         )
-    return description
+    return msgspec.convert(stored, kind)
+
+
+def write_json(path: Path, value: object) -> None:
+    """By `json`, which unlike msgspec can write a path that is not UTF-8."""
+    write_atomically(path, (json.dumps(msgspec.to_builtins(value), indent=2) + "\n").encode())

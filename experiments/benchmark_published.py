@@ -18,15 +18,11 @@ import torch
 import typer
 
 import eld_jax
-from eld_jax.scorers.dual_score_matching import UNetConfig
-from eld_jax.scorers.storage import write_scorer
-from eld_jax.sources.images import open_images
-from eld_jax.sources.preprocess import Preprocessing
-from eld_jax.sources.sampling import sample_of
-from eld_jax.sources.skipped import Skipped
-from eld_jax.sources.workers import decode_source
+from eld_jax.decode.preprocess import Preprocessing
+from eld_jax.measures.scorers.storage import write_scorer
+from eld_jax.models.dual_score_matching import UNetConfig
 from eld_jax.units import db_per_nat
-from experiments import timing
+from experiments.benchmarks import timing
 from experiments.torch_baseline import TorchUNet, as_tensor, device
 from train_scorer.presets import make_config
 from train_scorer.run import train
@@ -93,8 +89,7 @@ def command_against_device(scorer: eld_jax.Scorer, count: int) -> None:
         options = ["--scorer", folder / "scorer", "--precision", scorer.precision]
 
         def device_alone() -> None:
-            for _ in scorer.compiled.stream([pixels] * max(1, batches // 8)):
-                pass
+            scorer(np.tile(pixels, (max(1, batches // 8), 1, 1, 1)))
 
         # The device is timed on either side of the command, in case the machine's speed drifts.
         before = timing.seconds(device_alone)
@@ -108,8 +103,8 @@ def command_against_device(scorer: eld_jax.Scorer, count: int) -> None:
 def half_against_float32(run: Path, images: str, count: int) -> None:
     exact = eld_jax.load_scorer(run, precision="float32")
     assert exact.reference is not None
-    decoded = decode_source(sample_of(open_images(images), count, 0), exact.preprocessing)
-    real = np.stack([each[1].pixels for each in decoded if not isinstance(each, Skipped)])
+    read = eld_jax.read_images(images, exact.image_shape[0], color=False, limit=count)
+    real = np.stack([pixels for pixels, _ in read])
     rng, shape = np.random.default_rng(0), exact.image_shape
     flat = np.broadcast_to(np.array([0, 64, 128, 255], np.uint8).reshape(4, 1, 1, 1), (4, *shape))
     sets = {

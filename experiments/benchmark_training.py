@@ -17,14 +17,14 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import eld_jax
 from eld_jax.nn.layers import direct
-from experiments import timing
+from experiments.benchmarks import timing
 from experiments.torch_baseline import TorchUNet, as_tensor, device
-from train_scorer import history
 from train_scorer.allocator import keep_freed_memory
-from train_scorer.batches import Batch
+from train_scorer.data.batches import Batch
+from train_scorer.loop import history
+from train_scorer.loop.step import Trainer, draw
 from train_scorer.presets import make_config
 from train_scorer.run import train
-from train_scorer.step import Trainer, draw
 
 
 def against_pytorch(size: int, repeats: int) -> timing.Job:

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 import eld_jax
 from eld_jax import bfn
-from eld_jax.scorers.bayesian_flows import BayesianFlowModel
+from eld_jax.models.bayesian_flows import BayesianFlowModel
 
 _SAMPLES, _TIMES = 8, 10
 

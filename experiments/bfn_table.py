@@ -14,16 +14,16 @@ import jax
 import numpy as np
 
 import eld_jax
-from eld_jax.scorers.bayesian_flows import BayesianFlowModel
+from eld_jax.models.bayesian_flows import BayesianFlowModel
+from eld_jax.sources.formats.text import cut_for
 from eld_jax.sources.images import open_images
-from eld_jax.sources.text import cut_for
 from experiments import bfn_baselines, bfn_figures
 from experiments.common import Study, command, table
 from train_scorer.config import TrainConfig
-from train_scorer.pixel_cache import ImageSet, write_cache
+from train_scorer.data.pixel_cache import ImageSet, write_cache
+from train_scorer.data.split import split
 from train_scorer.presets import make_config
 from train_scorer.run import train
-from train_scorer.split import split
 
 STEPS = (10, 25, 50, 100, 1000, None)
 _BATCH, _BASELINE_EXAMPLES = 20, 50_000

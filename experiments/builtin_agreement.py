@@ -34,7 +34,7 @@ def agreement(scorer: eld_jax.Scorer, labelled: Path, group: str | None) -> Agre
     return Agreement(len(ours), rho, np.median(np.abs(errors)), np.median(errors))
 
 
-def main(labelled: Path, scorer: str | None = None) -> None:
+def main(labelled: Path, scorer: str = "builtin") -> None:
     loaded = eld_jax.load_scorer(scorer)
     print("| Images | n | Spearman | Median error, dB/dim | Median offset |\n|---|---|---|---|---|")
     for group in ("quantiles", "range", "lowest", "highest", None):

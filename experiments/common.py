@@ -65,7 +65,7 @@ class Study:
 
     @cached_property
     def scorer(self) -> eld_jax.Scorer:
-        return eld_jax.load_scorer("imagenet64-gray" if self.scale == "full" else None)
+        return eld_jax.load_scorer("imagenet64-gray" if self.scale == "full" else "builtin")
 
     @property
     def reference(self) -> np.ndarray:

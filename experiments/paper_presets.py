@@ -9,9 +9,9 @@ from flax import nnx
 
 from eld_jax import DataSummary
 from experiments.common import table
-from train_scorer.batches import Batch
+from train_scorer.data.batches import Batch
+from train_scorer.loop.step import Trainer
 from train_scorer.presets import make_config
-from train_scorer.step import Trainer
 
 PRESETS = [
     ("mnist", "bfn-discrete"),

@@ -14,7 +14,8 @@ import numpy as np
 from scipy.stats import spearmanr
 
 import eld_jax
-from experiments import atlas, timing
+from experiments import atlas
+from experiments.benchmarks import timing
 from experiments.bfn_baselines import png_bits
 from experiments.common import Study, command, table
 from train_scorer.presets import make_config
@@ -35,7 +36,7 @@ _DRAW_SEEDS, _NOISE_IMAGES = 5, 32
 
 
 def trained(study: Study) -> dict[str, eld_jax.Scorer]:
-    builtin = eld_jax.load_scorer()
+    builtin = eld_jax.load_scorer("builtin")
     real = study.remember(
         "builtin-real", lambda: eld_jax.score(study.real_images, builtin).tolist()
     )

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from eld_jax.scorers.dual_score_matching import MAX_NOISE, MIN_NOISE, DualScoreModel
-from eld_jax.scorers.torch_checkpoint import unet_from_state_dict
+from eld_jax.measures.scorers.published.torch_checkpoint import unet_from_state_dict
+from eld_jax.models.dual_score_matching import MAX_NOISE, MIN_NOISE, DualScoreModel
 
 
 class Norm(nn.Module):

@@ -19,7 +19,7 @@ from flax import nnx
 from jaxtyping import Array, Float
 from matplotlib.figure import Figure
 
-from eld_jax.scorers.dual_score_matching import noise_variance, normalising_offsets, score_errors
+from eld_jax.models.dual_score_matching import noise_variance, normalising_offsets, score_errors
 
 SCALES = (1.0, 4.0)
 _BATCH = 256

@@ -23,7 +23,7 @@ from hypothesis import settings
 from matplotlib.figure import Figure
 
 from eld_jax.cli.main import main as eld_main
-from eld_jax.scorers.storage import write_scorer
+from eld_jax.measures.scorers.storage import write_scorer
 from eld_jax.sources import remote
 from experiments.stand_ins import write_random_resnet
 from tests.helpers import random_scorer, textures

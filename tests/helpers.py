@@ -17,10 +17,13 @@ from flax import nnx
 from PIL import Image
 from scipy import ndimage
 
-from eld_jax.scorers.base import DataSummary
-from eld_jax.scorers.dual_score_matching import SmallConfig
-from eld_jax.scorers.scorer import Scorer
-from eld_jax.sources.preprocess import Preprocessing
+from eld_jax.decode.preprocess import Preprocessing
+from eld_jax.measures.scorers.scorer import Scorer
+from eld_jax.models.base import DataSummary
+from eld_jax.models.dual_score_matching import SmallConfig
+from eld_jax.sources.base import ReadOptions
+from eld_jax.sources.batch import text_column
+from eld_jax.sources.images import open_images
 
 ROOT = Path(__file__).parents[1]
 
@@ -102,6 +105,11 @@ def write_shards(folder, images, count):
     for index, part in enumerate(np.array_split(images, count)):
         (folder / f"{index:03d}.tar").write_bytes(webdataset(part))
     return folder
+
+
+def column_of(path, name):
+    batches = open_images(path, ReadOptions(columns=(name,))).batches()
+    return [v for each in batches for v in text_column(each.with_columns([name]), name).to_pylist()]
 
 
 def joining(count):

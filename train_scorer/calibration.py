@@ -2,21 +2,22 @@
 
 import dataclasses
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Float32, PRNGKeyArray
+from jaxtyping import PRNGKeyArray
 
+from eld_jax.measures.scorers.precision import measure_precision_errors, round_matrices
+from eld_jax.measures.scorers.scorer import Scorer
+from eld_jax.models.base import DataSummary, DensityModel, Fitted, Images
+from eld_jax.models.bounds import StochasticConfig
 from eld_jax.progress import track
-from eld_jax.scorers.base import DataSummary, DensityModel, Fitted, Images
-from eld_jax.scorers.bounds import StochasticConfig
-from eld_jax.scorers.precision import measure_precision_errors, round_matrices
-from eld_jax.scorers.scorer import Scorer
-from train_scorer import evaluation
 from train_scorer.config import TrainConfig
-from train_scorer.pixel_cache import ImageSet
-from train_scorer.split import Split
+from train_scorer.data.pixel_cache import ImageSet
+from train_scorer.data.split import Split
+from train_scorer.loop import evaluation
 
 _SUMMARY_IMAGES = 4096
 _NORMALISING_IMAGES = 256
@@ -52,15 +53,6 @@ def fit(model: Fitted, images: ImageSet, seed: int) -> None:
     model.fit(batches, seed)
 
 
-def energies(scorer: Scorer, images: ImageSet) -> Float32[np.ndarray, " n"]:
-    parts = []
-    with track("Scoring", len(images)) as advance:
-        for part in scorer.compiled.stream(images.batches(scorer.compiled.batch_size)):
-            parts.append(part)
-            advance(len(part))
-    return np.concatenate(parts)
-
-
 def calibrate(
     name: str,
     model: DensityModel,
@@ -74,13 +66,16 @@ def calibrate(
     size = evaluation.batch_size(data.training)
     batches = data.training.sample(_NORMALISING_IMAGES).full_batches(size)
     model.normalise((jnp.asarray(batch / np.float32(255)) for batch in batches), key)
-    scorer = Scorer(name, config.model, model, config.preprocessing, provenance=provenance)
+    location = str(Path(name).resolve())
+    scorer = Scorer(
+        name, config.model, model, config.preprocessing, provenance=provenance, location=location
+    )
     # A bound passes each image through the network many times, and so tries as many inputs.
     passes = config.model.budget if isinstance(config.model, StochasticConfig) else 1
     checked = data.held_out.sample(max(_PRECISION_IMAGES // passes, 24)).read()
     return dataclasses.replace(
         scorer,
-        reference=energies(scorer, data.reference),
+        reference=data.reference.energies(scorer),
         reference_side=int(np.median(data.reference.index["side"])),
         precision_errors=measure_precision_errors(model, checked, size),
     )

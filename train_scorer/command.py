@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from eld_jax.cli import options as opt
-from eld_jax.cli.runner import join_hosts, make_app, run
+from eld_jax.cli.runner import make_app, run
 from eld_jax.errors import InputError
 from eld_jax.options import TrainingPrecision
 from eld_jax.progress import inert
@@ -17,9 +17,11 @@ app = make_app()
 
 
 @app.command(no_args_is_help=True)
+@opt.with_groups
 def train(
     data: Annotated[str, typer.Argument(help="Real images, from any source, or text:FILE.")],
     output: Annotated[str, typer.Option("--output", "-o", help="The run's folder.")],
+    *,
     model: Annotated[
         str | None,
         typer.Option(
@@ -31,8 +33,8 @@ def train(
     preset: Annotated[
         str,
         typer.Option(
-            help="small, builtin, gpu-hour or paper. For Bayesian flows also mnist, cifar10 and "
-            "text8, each with a -small form."
+            help="small, builtin, fast, gpu-hour or paper. For Bayesian flows also mnist, cifar10 "
+            "and text8, each with a -small form."
         ),
     ] = "small",
     steps: Annotated[int | None, typer.Option(help="Training steps.")] = None,
@@ -75,10 +77,7 @@ def train(
         typer.Option(min=1, help="Crops per device in one pass. [default: all that fit]"),
     ] = None,
     checkpoint_seconds: Annotated[float, typer.Option(min=0, help="Time between saves.")] = 60,
-    distributed: opt.Distributed = False,
-    coordinator: opt.Coordinator = None,
-    host_count: opt.HostCount = None,
-    host_index: opt.HostIndex = None,
+    joining: opt.Hosts,
 ) -> None:
     """Train a density model on real images. The output then works as --scorer.
 
@@ -86,8 +85,8 @@ def train(
     """
     keep_freed_memory()
 
-    from eld_jax import hosts
-    from eld_jax.sources import text, tfds_download
+    from eld_jax.pipeline import hosts
+    from eld_jax.sources.formats import text, tfds_download
     from train_scorer import run
     from train_scorer.presets import make_config
 
@@ -110,7 +109,7 @@ def train(
     if download:
         for name in filter(None, (data, reference)):
             tfds_download.prepare_if_missing(name)
-    join_hosts(distributed, coordinator, host_count, host_index)
+    joining.join()
     if not hosts.is_first():
         logging.getLogger("train_scorer").setLevel(logging.ERROR)
     run.train(

@@ -8,11 +8,11 @@ from typing import Any, Literal, get_origin, get_type_hints
 
 import msgspec
 
+from eld_jax.decode.preprocess import Preprocessing
 from eld_jax.errors import InputError
+from eld_jax.models.base import ModelConfig
+from eld_jax.models.registry import model_name
 from eld_jax.options import TrainingPrecision
-from eld_jax.scorers.base import ModelConfig
-from eld_jax.scorers.registry import model_name
-from eld_jax.sources.preprocess import Preprocessing
 
 MAX_SIDE = 4096
 MAX_BATCH = 65_536

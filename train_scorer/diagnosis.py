@@ -5,13 +5,12 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from eld_jax.scorers.base import Denoiser
-from eld_jax.scorers.scorer import Scorer
+from eld_jax.measures.scorers.scorer import Scorer
+from eld_jax.models.base import Denoiser
 from eld_jax.units import db_per_nat
-from train_scorer.calibration import energies
-from train_scorer.evaluation import loss_terms
-from train_scorer.pixel_cache import ImageSet, Pixels
-from train_scorer.split import Split
+from train_scorer.data.pixel_cache import ImageSet, Pixels
+from train_scorer.data.split import Split
+from train_scorer.loop.evaluation import loss_terms
 
 QUANTILES = (0, 0.01, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.99, 1)
 
@@ -43,7 +42,7 @@ def diagnose(scorer: Scorer, data: Split) -> Diagnosis:
     count = _ENERGY_IMAGES_OF_A_BOUND if getattr(scorer.config, "budget", 1) > 1 else _ENERGY_IMAGES
     seen, unseen = data.training.sample(count), data.held_out.sample(count)
     to_db = db_per_nat(scorer.preprocessing.dimensions)
-    training, held_out = (energies(scorer, part) * to_db for part in (seen, unseen))
+    training, held_out = (part.energies(scorer) * to_db for part in (seen, unseen))
     # Images of one group are alike, so the groups are what counts as the sample's size.
     groups = [len(np.unique(part.index["group"])) for part in (seen, unseen)]
     gap_error = training.std() * np.sqrt(1 / groups[0] + 1 / groups[1])

@@ -1,7 +1,6 @@
 """A run's folder, and the record that lets the same command, and no other, carry on in it."""
 
 import dataclasses
-import json
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -9,18 +8,42 @@ from pathlib import Path
 from typing import Any
 
 import filelock
+import msgspec
 import xxhash
 
-from eld_jax import hosts
 from eld_jax.errors import InputError, reading
-from eld_jax.files import hold, is_vacant, read_versioned, write_atomically
-from eld_jax.scorers import storage
+from eld_jax.files import Versioned, hold, is_vacant, read_description, write_json
+from eld_jax.measures.scorers.description import DESCRIPTION, RENAMED_SINCE_FORMAT_1
+from eld_jax.models.conv_student import ConvStudentConfig
+from eld_jax.models.patch_student import PatchStudentConfig
+from eld_jax.pipeline import hosts
 from eld_jax.sources.base import Source
-from train_scorer.checkpoints import has_checkpoint
 from train_scorer.config import TrainConfig
-from train_scorer.pixel_cache import Contents, group_of, write_cache
+from train_scorer.data.pixel_cache import Contents, group_of, write_cache
+from train_scorer.loop.checkpoints import has_checkpoint
+from train_scorer.presets import make_config
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+
+
+class _Decoded(msgspec.Struct, frozen=True):
+    """`listing` is a hash of the source's files."""
+
+    name: str
+    listing: str | None
+    contents: Contents
+
+
+class _Record(Versioned, frozen=True, kw_only=True):
+    format_version: int = FORMAT_VERSION
+    settings: dict[str, Any]
+    sources: dict[str, _Decoded]
+
+    def migrated(self) -> "_Record":
+        if self.format_version > 1:
+            return self
+        model = RENAMED_SINCE_FORMAT_1.get(self.settings["model"], self.settings["model"])
+        return _Record(settings=self.settings | {"model": model}, sources=self.sources)
 
 
 class RunFolder:
@@ -35,7 +58,7 @@ class RunFolder:
 
     @property
     def is_finished(self) -> bool:
-        return (self.path / storage.DESCRIPTION).is_file()
+        return (self.path / DESCRIPTION).is_file()
 
     @property
     def has_progress(self) -> bool:
@@ -58,6 +81,17 @@ class RunFolder:
                 at_end.callback(self._tidy)
             yield
 
+    def as_begun(self, config: TrainConfig) -> TrainConfig:
+        """A student that was begun in format 1 goes on with that format's network and recipe."""
+        stored = self._read().settings
+        is_student = isinstance(config.model, PatchStudentConfig)
+        if not (is_student and self.has_progress and stored["model"] == "distilled-conv"):
+            return config
+        usual, given = make_config(model="distilled").settings(), config.settings()
+        first = dataclasses.replace(config, model=ConvStudentConfig())
+        names = first.settings().keys() - {"model"}
+        return first.override({k: stored[k] if given[k] == usual[k] else given[k] for k in names})
+
     def prepare(
         self, config: TrainConfig, sources: Mapping[str, Source], teacher: str | None
     ) -> dict[str, Contents]:
@@ -66,37 +100,40 @@ class RunFolder:
             stored = self._read()
             settings = config.settings() | {"group": group_of(sources["data"]), "teacher": teacher}
             if self.has_progress:
-                self._refuse(_changed_settings(stored["settings"], settings))
-            elif stored["settings"] != settings:
-                stored = {"settings": settings, "sources": {}}
-                self._write(stored)
+                self._refuse(_changed_settings(stored.settings, settings))
+            elif stored.settings != settings:
+                write_json(self.record, stored := _Record(settings=settings, sources={}))
                 shutil.rmtree(self.cache, ignore_errors=True)
 
             now = {
-                role: self._decode(source, stored["sources"].get(role), config)
+                role: self._decode(source, stored.sources.get(role), config)
                 for role, source in sources.items()
             }
             if self.has_progress:
-                self._refuse(_changed_sources(stored["sources"], now))
-            if now != stored["sources"]:
-                self._write({"settings": settings, "sources": now})
-        return {role: Contents(**each["contents"]) for role, each in now.items()}
+                self._refuse(_changed_sources(stored.sources, now))
+            elif _changed_sources(stored.sources, now):
+                shutil.rmtree(self.lessons, ignore_errors=True)
+            if now != stored.sources:
+                write_json(self.record, _Record(settings=settings, sources=now))
+        return {role: each.contents for role, each in now.items()}
 
     def preparing(self) -> filelock.BaseFileLock:
         """Whichever host comes first does the work, and every host meets any refusal itself."""
         return filelock.FileLock(self.path / ".preparing.lock")
 
-    def _decode(
-        self, source: Source, stored: dict[str, Any] | None, config: TrainConfig
-    ) -> dict[str, Any]:
+    def _decode(self, source: Source, stored: _Decoded | None, config: TrainConfig) -> _Decoded:
         """Files that were moved or touched are decoded again, and then judged by their pixels."""
         listing = _listing(source)
-        if listing and stored and stored["listing"] == listing:
-            contents = Contents(**stored["contents"])
-            if self.is_finished or contents.is_cached(self.cache, config.preprocessing):
-                return stored
-        contents = write_cache(source, config.preprocessing, self.cache)
-        return {"name": source.title, "listing": listing, "contents": dataclasses.asdict(contents)}
+        is_same = listing and stored and stored.listing == listing
+        if (
+            stored
+            and is_same
+            and (self.is_finished or stored.contents.is_cached(self.cache, config.preprocessing))
+        ):
+            return stored
+        return _Decoded(
+            source.title, listing, write_cache(source, config.preprocessing, self.cache)
+        )
 
     def _refuse(self, changes: list[str]) -> None:
         if changes:
@@ -115,7 +152,7 @@ class RunFolder:
         elif self.is_finished:
             shutil.rmtree(self.cache, ignore_errors=True)
         else:
-            stored = (Contents(**each["contents"]) for each in self._read()["sources"].values())
+            stored = (each.contents for each in self._read().sources.values())
             in_use = {path for contents in stored for path in contents.files(self.cache)}
             for path in set(self.cache.glob("*")) - in_use - {self.lessons}:
                 path.unlink()
@@ -124,16 +161,11 @@ class RunFolder:
         if is_vacant(self.path):
             shutil.rmtree(self.path, ignore_errors=True)
 
-    def _read(self) -> dict[str, Any]:
+    def _read(self) -> _Record:
         if not self.record.exists():
-            return {"settings": None, "sources": {}}
+            return _Record(settings={"model": None}, sources={})
         with reading(self.record):
-            stored = read_versioned(self.record, FORMAT_VERSION)
-            return {"settings": stored["settings"], "sources": stored["sources"]}
-
-    def _write(self, record: dict[str, Any]) -> None:
-        versioned = {"format_version": FORMAT_VERSION, **record}
-        write_atomically(self.record, json.dumps(versioned, indent=2).encode())
+            return read_description(self.record, _Record, FORMAT_VERSION).migrated()
 
 
 def _listing(source: Source) -> str | None:
@@ -155,14 +187,14 @@ def _changed_settings(before: Mapping[str, Any], now: Mapping[str, Any]) -> list
     ]
 
 
-def _changed_sources(before: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
-    def describe(source: dict[str, Any] | None) -> str:
-        return f"{source['contents']['images']:,} images of {source['name']}" if source else "none"
+def _changed_sources(before: Mapping[str, _Decoded], now: Mapping[str, _Decoded]) -> list[str]:
+    def describe(source: _Decoded | None) -> str:
+        return f"{source.contents.images:,} images of {source.name}" if source else "none"
 
     changes = []
     for role in {**before, **now}:
         old, new = before.get(role), now.get(role)
-        if old and new and old["contents"] == new["contents"]:
+        if old and new and old.contents == new.contents:
             continue
         if describe(old) == describe(new):
             changes.append(f"the {role} ({describe(new)}) has other pixels, groups or order")

@@ -4,13 +4,13 @@ from dataclasses import replace
 from typing import Any
 
 from eld_jax.errors import InputError
-from eld_jax.scorers.bayesian_flows import ContinuousConfig, DiscreteConfig, DiscretisedConfig
-from eld_jax.scorers.diffusion import DiffusionConfig
-from eld_jax.scorers.distilled import DistilledConfig
-from eld_jax.scorers.dual_score_matching import SmallConfig, UNetConfig
-from eld_jax.scorers.flow import FlowConfig
-from eld_jax.scorers.registry import model_config, model_name
-from eld_jax.scorers.surrogates import ResNetGaussianConfig
+from eld_jax.models.bayesian_flows import ContinuousConfig, DiscreteConfig, DiscretisedConfig
+from eld_jax.models.diffusion import DiffusionConfig
+from eld_jax.models.dual_score_matching import SmallConfig, UNetConfig
+from eld_jax.models.flow import FlowConfig
+from eld_jax.models.patch_student import PatchStudentConfig
+from eld_jax.models.registry import model_config, model_name
+from eld_jax.models.surrogates import ResNetGaussianConfig
 from train_scorer.config import TrainConfig
 
 _SMALL = TrainConfig(
@@ -60,6 +60,9 @@ _BOUND = replace(
 )
 # For a model with no recipe of its own, which may not work on crops.
 _WHOLE_IMAGES = replace(_BOUND, steps=1000, batch_size=16, crop=None, wide_share=0.0)
+_STUDENT = replace(
+    _WHOLE_IMAGES, model=PatchStudentConfig(), steps=6000, batch_size=64, weight_decay=0.0
+)
 _MNIST = {"height": 28, "width": 28, "crop": None, "flip": False, "wide_share": 0.0}
 _CIFAR = {"height": 32, "width": 32, "color": True}
 _TEXT = {"height": 1, "is_text": True, "crop": None, "flip": False, "wide_share": 0.0}
@@ -100,11 +103,12 @@ PRESETS: dict[str, list[TrainConfig]] = {
         replace(_BOUND, model=DiffusionConfig()),
         replace(_BOUND, model=FlowConfig(), batch_size=16, crop=32, wide_share=0.1),
         replace(_WHOLE_IMAGES, model=ResNetGaussianConfig(), color=True),
-        replace(_WHOLE_IMAGES, model=DistilledConfig(), steps=4000, learning_rate=5e-3),
+        _STUDENT,
         *(replace(_BOUND, model=kind()) for kind in (*_GAUSSIAN_FLOWS, DiscreteConfig)),
         _TEXT_SMALL,
     ],
     "builtin": [_BUILTIN],
+    "fast": [replace(_STUDENT, steps=30_000, lessons=80_000, holdout=0.05)],
     "gpu-hour": [_GPU_HOUR],
     "paper": [_PAPER],
     "mnist": [

@@ -4,12 +4,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure, SubFigure
 
+from eld_jax.decode.alphabet import to_text
+from eld_jax.measures.scorers.scorer import Scorer
 from eld_jax.report import html
-from eld_jax.scorers.scorer import Scorer
-from eld_jax.sources.alphabet import to_text
-from train_scorer import history
 from train_scorer.diagnosis import QUANTILES, Denoising, Diagnosis
-from train_scorer.history import Curves
+from train_scorer.loop import history
+from train_scorer.loop.history import Curves
 
 _PARTS = {history.TRAINING: "training crops", history.HELD_OUT: "held-out images"}
 # A smaller gap than this, in SDs of the energies, moves pELD by under 0.03.

@@ -10,29 +10,29 @@ from typing import Any
 import jax
 from flax import nnx
 
-from eld_jax import hosts
 from eld_jax.errors import InputError
-from eld_jax.files import write_atomically
+from eld_jax.files import as_path, write_atomically
+from eld_jax.measures.scorers.choice import ScorerLike, as_scorer
+from eld_jax.measures.scorers.packaged import BUILTIN
+from eld_jax.measures.scorers.scorer import Scorer
+from eld_jax.measures.scorers.storage import read_scorer, write_scorer
+from eld_jax.models.base import Fitted
 from eld_jax.options import ValueRange
-from eld_jax.scorers.base import Fitted
-from eld_jax.scorers.scorer import Scorer
-from eld_jax.scorers.storage import read_scorer, write_scorer
-from eld_jax.scoring.scores import ScorerLike, as_scorer
+from eld_jax.pipeline import hosts
 from eld_jax.sources.base import ReadOptions, Source
+from eld_jax.sources.formats.text import cut_for
 from eld_jax.sources.images import open_images
-from eld_jax.sources.locate import as_path
-from eld_jax.sources.text import cut_for
 from train_scorer import calibration, report
 from train_scorer.config import TrainConfig
+from train_scorer.data.pixel_cache import Contents, ImageSet, group_of
+from train_scorer.data.split import split
+from train_scorer.data.teaching import with_lessons
 from train_scorer.diagnosis import diagnose
-from train_scorer.evaluation import mean_loss
 from train_scorer.folder import RunFolder
-from train_scorer.history import Curves
-from train_scorer.loop import Loop
-from train_scorer.pixel_cache import Contents, ImageSet, group_of
-from train_scorer.split import split
-from train_scorer.step import Trainer, training_precision
-from train_scorer.teaching import with_lessons
+from train_scorer.loop.evaluation import mean_loss
+from train_scorer.loop.history import Curves
+from train_scorer.loop.step import Trainer, training_precision
+from train_scorer.loop.training import Loop
 
 log = logging.getLogger(__name__)
 
@@ -59,7 +59,7 @@ def train(
         output: A new or empty folder, or this run's own.
         config: From `make_config`.
         reference: Real images for the scorer's reference, in place of the held-out ones.
-        teacher: The scorer that a `distilled` model imitates. By default, the built-in one.
+        teacher: The scorer that a `distilled` model imitates. By default, `builtin`.
         group: The column whose equal values are held out together.
         column: The column or key of the images, where `images` has several.
         value_range: Black and white, for arrays that are not 8-bit or in [0, 1].
@@ -81,6 +81,7 @@ def train(
 
     folder = RunFolder(as_path(output))
     with folder.claimed():
+        config = folder.as_begun(config)
         contents = folder.prepare(config, sources, loaded.fingerprint if loaded else None)
         if folder.is_finished:
             log.info("%s is finished already", folder.path)
@@ -93,7 +94,7 @@ def _load_teacher(teacher: ScorerLike, config: TrainConfig) -> Scorer | None:
         if teacher is not None:
             raise InputError("only --model distilled has a teacher")
         return None
-    loaded = as_scorer(teacher)
+    loaded = as_scorer(BUILTIN if teacher is None else teacher)
     if loaded.preprocessing.is_text:
         raise InputError(f"{loaded.name} reads text, and a student learns from images")
     return loaded

@@ -99,3 +99,15 @@ def each(values: Times, like: Array) -> Array:
 
 def total(values: Float[Array, "n *shape"]) -> Losses:
     return values.sum(axis=tuple(range(1, values.ndim)))
+
+
+def antithetic_mean(
+    loss: Callable[[Noise], Losses], shape: tuple[int, ...], draws: int, key: PRNGKeyArray
+) -> Losses:
+    """Over normal noise. Each draw comes with its negative, so the term that is linear cancels."""
+
+    def of_pair(key: PRNGKeyArray) -> Losses:
+        noise = jax.random.normal(key, shape)
+        return (loss(noise) + loss(-noise)) / 2
+
+    return jax.lax.map(of_pair, jax.random.split(key, -(-draws // 2))).mean(axis=0)

@@ -10,7 +10,17 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
-from eld_jax.bfn.base import Data, Losses, Network, Noise, Steps, Times, each, total
+from eld_jax.bfn.base import (
+    Data,
+    Losses,
+    Network,
+    Noise,
+    Steps,
+    Times,
+    antithetic_mean,
+    each,
+    total,
+)
 from eld_jax.errors import InputError
 
 Logits = Float[Array, "n *shape classes"]
@@ -77,13 +87,7 @@ class Discrete:
             y = self.send(x, accuracy, noise)
             return total((target * y).sum(axis=-1) - jax.nn.logsumexp(prediction + y, axis=-1))
 
-        def sender_over_receiver(key: PRNGKeyArray) -> Losses:
-            # The sent noise and its negative: the term that is linear in it then cancels.
-            z = jax.random.normal(key, target.shape)
-            return (log_ratio(z) + log_ratio(-z)) / 2
-
-        keys = jax.random.split(key, -(-self.sender_draws // 2))
-        return steps * jax.lax.map(sender_over_receiver, keys).mean(axis=0)
+        return antithetic_mean(log_ratio, target.shape, self.sender_draws, key) * steps
 
     def final_loss(self, network: Network, x: Data, noise: Noise) -> Losses:
         end = jnp.ones(1)

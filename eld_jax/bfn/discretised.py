@@ -7,9 +7,19 @@ from dataclasses import dataclass
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, PRNGKeyArray
+from jaxtyping import ArrayLike, PRNGKeyArray
 
-from eld_jax.bfn.base import Data, Losses, Network, Noise, Steps, Times, each, total
+from eld_jax.bfn.base import (
+    Data,
+    Losses,
+    Network,
+    Noise,
+    Steps,
+    Times,
+    antithetic_mean,
+    each,
+    total,
+)
 from eld_jax.bfn.bins import BinnedGaussian, along_bins, centres
 from eld_jax.bfn.continuous import Belief, GaussianFlow
 
@@ -48,14 +58,10 @@ class Discretised(GaussianFlow):
         away = x[..., None] - along_bins(centres(jnp.arange(self.bins), self.bins), x)
         away *= each(jnp.sqrt(self.step_accuracy(i, steps)), away)
 
-        def sender_over_receiver(key: PRNGKeyArray) -> Array:
-            # The sent noise and its negative: the term that is linear in it then cancels.
-            z = jax.random.normal(key, x.shape)[..., None]
-            pair = (jax.nn.logsumexp(log_masses - away * (away / 2 + s), axis=-1) for s in (z, -z))
-            return -total(sum(pair, jnp.zeros(()))) / 2
+        def log_ratio(z: Noise) -> Losses:
+            return -total(jax.nn.logsumexp(log_masses - away * (away / 2 + z[..., None]), axis=-1))
 
-        keys = jax.random.split(key, -(-self.sender_draws // 2))
-        return steps * jax.lax.map(sender_over_receiver, keys).mean(axis=0)
+        return antithetic_mean(log_ratio, x.shape, self.sender_draws, key) * steps
 
     def final_loss(self, network: Network, x: Data, noise: Noise) -> Losses:
         end = jnp.ones(1)

@@ -1,15 +1,21 @@
 """`eld`."""
 
-from eld_jax.cli import commands, curation
+from eld_jax.cli.compare import compare
+from eld_jax.cli.demo import demo
+from eld_jax.cli.export import export
+from eld_jax.cli.features import features
+from eld_jax.cli.generate import generate
+from eld_jax.cli.mix import mix
+from eld_jax.cli.options import with_groups
 from eld_jax.cli.runner import make_app, run
+from eld_jax.cli.sample import sample
+from eld_jax.cli.score import score
+from eld_jax.cli.scorers import scorers
+from eld_jax.cli.select import select
 
 app = make_app("Judge an image set by how well it covers the energies of real images.")
-for command in (
-    *(commands.demo, commands.score, commands.compare),
-    *(curation.select, curation.mix, curation.features),
-    *(commands.generate, commands.sample, commands.export, commands.scorers),
-):
-    app.command()(command)
+for command in (demo, score, compare, select, mix, features, generate, sample, export, scorers):
+    app.command()(with_groups(command))
 
 
 def main() -> None:

@@ -1,24 +1,27 @@
-"""Options that several commands share."""
+"""Options that several commands share, alone and in groups."""
 
-from typing import Annotated
+import dataclasses
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from eld_jax.options import Precision, Resize, ScoreKind, ValueRange
 
+if TYPE_CHECKING:
+    from eld_jax.measures.scorers.choice import ScorerChoice
+
 ScorerOption = Annotated[
     str | None,
-    typer.Option("--scorer", help="A name from `eld scorers`, an eld-train run, or a .pth.tar."),
+    typer.Option(
+        "--scorer",
+        help="A name from `eld scorers`, an eld-train run, or a .pth.tar. "
+        "[default: a table's own, or fast]",
+    ),
 ]
-PrecisionOption = Annotated[
-    Precision,
-    typer.Option(help="auto: the fastest known to be right. half: checked on your images."),
-]
-ResizeOption = Annotated[
-    Resize | None,
-    typer.Option(help="bicubic is the official release's filter, and needs its own --reference."),
-]
-BatchSize = Annotated[int | None, typer.Option(min=1, help="Images per step, over all devices.")]
 Column = Annotated[str | None, typer.Option(help="The column, key or suffix of the images.")]
 ValueRangeOption = Annotated[
     ValueRange | None,
@@ -28,28 +31,104 @@ Seed = Annotated[int, typer.Option(min=0, max=2**31 - 1, help="Seeds every rando
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Limit = Annotated[int | None, typer.Option(min=1, help="Use a seeded uniform sample of this many.")]
 Report = Annotated[str | None, typer.Option(metavar="FILE", help="Write an HTML report.")]
-
-Reference = Annotated[
-    str | None, typer.Option(help="Real images, or their scores. [default: the scorer's own]")
+Pools = Annotated[list[str], typer.Argument(help="Image sources, score tables or plain scores.")]
+By = Annotated[
+    str | None, typer.Option(help="Split each pool into sources by label, folder or a column.")
 ]
-ScoreKindOption = Annotated[
-    ScoreKind | None,
-    typer.Option(help="What plain scores are, where their column's name does not say."),
-]
-CandidateColumn = Annotated[str | None, typer.Option(help="The candidates' column or .npz key.")]
-ReferenceColumn = Annotated[str | None, typer.Option(help="The reference's column or .npz key.")]
-SourceRoots = Annotated[
-    list[str] | None,
-    typer.Option(help="Where the tables' data has moved to: once for all, or once for each."),
+ResNet = Annotated[
+    str | None,
+    typer.Option(help="timm's ResNet-18 or 50: a hub name or a folder. [default: the paper's]"),
 ]
 
-Distributed = Annotated[
-    bool, typer.Option("--distributed", help="Join the hosts of a Slurm job or a TPU pod.")
-]
-Coordinator = Annotated[
-    str | None, typer.Option(metavar="HOST:PORT", help="Join by hand: host 0's address.")
-]
-HostCount = Annotated[
-    int | None, typer.Option("--hosts", min=1, help="Join by hand: how many hosts.")
-]
-HostIndex = Annotated[int | None, typer.Option(min=0, help="Join by hand: this host, from 0.")]
+
+@dataclass(frozen=True)
+class Scoring:
+    resize: Annotated[
+        Resize | None,
+        typer.Option(
+            help="bicubic is the official release's filter, and needs its own --reference."
+        ),
+    ] = None
+    precision: Annotated[
+        Precision,
+        typer.Option(help="auto: the fastest known to be right. half: checked on your images."),
+    ] = "auto"
+    batch_size: Annotated[
+        int | None, typer.Option(min=1, help="Images per step, over all devices.")
+    ] = None
+
+    def of(self, scorer: str | None) -> "ScorerChoice":
+        from eld_jax.measures.scorers.choice import ScorerChoice
+
+        return ScorerChoice(scorer, **vars(self))
+
+
+@dataclass(frozen=True)
+class Reading:
+    reference: Annotated[
+        str | None, typer.Option(help="Real images, or their scores. [default: the scorer's own]")
+    ] = None
+    limit: Limit = None
+    seed: Seed = 0
+    source_root: Annotated[
+        list[str] | None,
+        typer.Option(help="Where the tables' data has moved to: once for all, or once for each."),
+    ] = None
+    score_kind: Annotated[
+        ScoreKind | None,
+        typer.Option(help="What plain scores are, where their column's name does not say."),
+    ] = None
+    candidate_column: Annotated[
+        str | None, typer.Option(help="The candidates' column or .npz key.")
+    ] = None
+    reference_column: Annotated[
+        str | None, typer.Option(help="The reference's column or .npz key.")
+    ] = None
+    value_range: ValueRangeOption = None
+
+
+@dataclass(frozen=True)
+class Hosts:
+    distributed: Annotated[
+        bool, typer.Option("--distributed", help="Join the hosts of a Slurm job or a TPU pod.")
+    ] = False
+    coordinator: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="Join by hand: host 0's address.")
+    ] = None
+    host_count: Annotated[
+        int | None, typer.Option("--hosts", min=1, help="Join by hand: how many hosts.")
+    ] = None
+    host_index: Annotated[
+        int | None, typer.Option(min=0, help="Join by hand: this host, from 0.")
+    ] = None
+
+    def join(self) -> None:
+        """Only when asked, as looking for a cluster may query the network."""
+        if self != Hosts():
+            from eld_jax.pipeline import hosts
+
+            hosts.join(self.coordinator, self.host_count, self.host_index)
+
+
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Give Typer the fields of each parameter that is a dataclass, and the command the whole."""
+    own = inspect.signature(command).parameters.values()
+    groups = {
+        each.name: each.annotation for each in own if dataclasses.is_dataclass(each.annotation)
+    }
+    fields = {name: inspect.signature(kind).parameters for name, kind in groups.items()}  # type: ignore[arg-type]
+    flat = [
+        field.replace(kind=field.KEYWORD_ONLY)
+        for each in own
+        for field in (fields[each.name].values() if each.name in groups else [each])
+    ]
+
+    @functools.wraps(command)
+    def run(**values: Any) -> None:
+        for name, kind in groups.items():
+            values[name] = kind(**{field: values.pop(field) for field in fields[name]})  # type: ignore[operator]
+        command(**values)
+
+    run.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
+    run.__annotations__ = {each.name: each.annotation for each in flat}
+    return run

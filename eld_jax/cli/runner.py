@@ -3,11 +3,10 @@
 import logging
 import sys
 import warnings
-from collections.abc import Iterable
-from typing import Any
 
 import typer
 
+from eld_jax.cli.compiled_code import keep_compiled_code
 from eld_jax.errors import InputError
 from eld_jax.progress import console, inert
 
@@ -32,33 +31,6 @@ def make_app(description: str | None = None) -> typer.Typer:
     )
 
 
-def join_hosts(detect: bool, coordinator: str | None, count: int | None, index: int | None) -> None:
-    """Only when asked, as looking for a cluster may query the network."""
-    if detect or (coordinator, count, index) != (None, None, None):
-        from eld_jax import hosts
-
-        hosts.join(coordinator, count, index)
-
-
-def check_report(report: str | None) -> None:
-    """Before any work is done."""
-    if report is not None:
-        from eld_jax.report.page import check_report_path
-
-        check_report_path(report)
-
-
-def finish(result: Any, report: str | None, seed: int, failures: Iterable[str]) -> None:
-    """Write the report. Then fail if too many images were skipped."""
-    if report is not None:
-        from eld_jax.report.page import write_report
-
-        write_report(result, report, seed=seed)
-        logging.getLogger(__name__).info("The report is %s", report)
-    if messages := dict.fromkeys(failures):
-        raise InputError("; ".join(messages))
-
-
 def run(app: typer.Typer, name: str) -> None:
     for package in ("eld_jax", "train_scorer"):
         logger = logging.getLogger(package)
@@ -67,6 +39,7 @@ def run(app: typer.Typer, name: str) -> None:
         logger.propagate = False
     # Pillow remarks on odd metadata. An image that cannot be used is reported as skipped.
     warnings.filterwarnings("ignore", module=r"PIL\.")
+    keep_compiled_code()
     try:
         app(prog_name=name)
     except (InputError, OSError) as error:

@@ -1,1 +1,1 @@
-"""From a diagnosis to a better training set: selection, mixing, export and feature metrics."""
+"""From a diagnosis to a better training set: selection, mixing and export."""

@@ -20,17 +20,16 @@ from PIL import Image
 
 from eld_jax.curation.manifest import as_csv
 from eld_jax.curation.selecting import Selection
+from eld_jax.decode.alphabet import to_text
+from eld_jax.decode.pixels import channels_last, to_uint8
 from eld_jax.errors import InputError
-from eld_jax.files import filling, require_vacant
+from eld_jax.files import as_output, filling, require_vacant
 from eld_jax.options import ExportFormat
 from eld_jax.progress import track
-from eld_jax.scoring.catalogue import Catalogue, Rows
-from eld_jax.sources import loose_files, tar_files
-from eld_jax.sources.alphabet import to_text
-from eld_jax.sources.base import Sample
+from eld_jax.sources.batch import Sample
 from eld_jax.sources.containers import has_suffix
-from eld_jax.sources.locate import as_output
-from eld_jax.sources.pixels import channels_last, to_uint8
+from eld_jax.sources.formats import loose_files, tar_files
+from eld_jax.table.originals import Originals
 
 MANIFEST = "manifest.csv"
 
@@ -70,8 +69,8 @@ def export_selection(
         writer = (
             _Shards(folder, selection.n, shard_size) if format == "webdataset" else _Folder(folder)
         )
-        for catalogue, rows, places in selection.pool.locate(np.flatnonzero(selection.chosen)):
-            for index, label, files in _originals(catalogue, rows):
+        for scored, rows, places in selection.pool.locate(np.flatnonzero(selection.chosen)):
+            for index, label, files in _files(Originals(scored, rows, with_sidecars=True)):
                 names[places[index]] = writer.add(int(numbers[places[index]]), label, files)
                 advance(1)
         writer.finish()
@@ -79,10 +78,9 @@ def export_selection(
         (folder / MANIFEST).write_bytes(as_csv(listed))
 
 
-def _originals(catalogue: Catalogue, rows: Rows) -> Iterator[tuple[int, str | None, Files]]:
-    formats = catalogue.look_up(rows, ["format"])["format"].combine_chunks()
-    for index, sample in catalogue.read(rows, with_sidecars=True):
-        files = dict([_image(sample, formats[index].as_py(), catalogue)])
+def _files(originals: Originals) -> Iterator[tuple[int, str | None, Files]]:
+    for index, sample in originals.samples():
+        files = dict([_image(sample, originals.rows["format"][index].as_py(), originals)])
         for suffix, content in sample.sidecars.items():
             is_image = f".{suffix}" in loose_files.SUFFIXES  # It would be taken for another sample.
             if _SAFE_SUFFIX.fullmatch(suffix) and not is_image:
@@ -94,14 +92,14 @@ def _originals(catalogue: Catalogue, rows: Rows) -> Iterator[tuple[int, str | No
         yield index, sample.label, files
 
 
-def _image(sample: Sample, format_name: str, catalogue: Catalogue) -> tuple[str, bytes]:
+def _image(sample: Sample, format_name: str, originals: Originals) -> tuple[str, bytes]:
     """The original bytes. An array has none, so becomes a PNG of its pixels."""
     content = sample.content
     suffix = _SUFFIX_OF.get(format_name, format_name.lower())
     if isinstance(content, np.ndarray):
-        if catalogue.preprocessing and catalogue.preprocessing.is_text:
+        if originals.preprocessing.is_text:
             return "txt", to_text(content).encode()
-        picture = Image.fromarray(to_uint8(channels_last(content), catalogue.value_range))
+        picture = Image.fromarray(to_uint8(channels_last(content), originals.value_range))
         picture.save(stream := io.BytesIO(), "PNG")
         return "png", stream.getvalue()
     if f".{suffix}" not in loose_files.SUFFIXES:

@@ -5,29 +5,29 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from jaxtyping import Float
 
-from eld_jax.curation.diagnostics import LIMIT, FeatureInput
-from eld_jax.curation.features import (
-    Extractor,
-    Features,
-    sample_rows,
-    stored_features,
-    take_features,
-)
+from eld_jax.analysis.diagnostics import LIMIT, FeatureInput
+from eld_jax.analysis.features import Extractor, Features, StoredFeatures
+from eld_jax.analysis.sets import Reading, Scored
 from eld_jax.curation.pool import Pool
 from eld_jax.errors import InputError
-from eld_jax.scoring.sets import Reading
-from eld_jax.stats.features import fid_weights
+from eld_jax.measures.encoders import ResNetEncoder
+from eld_jax.sources.sampling import Sampling
+from eld_jax.stats.features.metrics import fid_weights
+from eld_jax.table.scored_set import Rows, ScoredSet
 
 
 @dataclass(frozen=True)
 class FidGuide:
     """`stored` has an array for each pool, or is empty if the ResNet is to make the features."""
 
-    stored: list[np.ndarray]
+    stored: list[StoredFeatures]
     real: FeatureInput
     extractor: Extractor
+    sampling: Sampling
 
     @classmethod
     def open(
@@ -38,7 +38,7 @@ class FidGuide:
         resnet: str | None,
         reading: Reading,
     ) -> "FidGuide":
-        real = reading.get("reference") if reference_features is None else reference_features
+        real = reading.reference if reference_features is None else reference_features
         if real is None:
             raise InputError(
                 "the fid method needs real images or their features: give --reference-features"
@@ -49,37 +49,46 @@ class FidGuide:
             )
         stored = []
         for number, each in enumerate(features, start=1):
-            if (array := stored_features(each)) is None:
+            if (array := StoredFeatures.open(each)) is None:
                 raise InputError(f"the features of pool {number} are not floats of shape [n, d]")
             stored.append(array)
-        opened = FeatureInput.open("the reference", real, reading.get("value_range"))
-        return cls(stored, opened, Extractor(resnet, progress=reading.get("progress", True)))
+        opened = FeatureInput.open("the reference", real, reading.value_range)
+        extractor = Extractor(ResNetEncoder(resnet), reading.progress)
+        return cls(stored, opened, extractor, Sampling(LIMIT, reading.seed))
 
-    def weights(
-        self, pool: Pool, most: Float[np.ndarray, " k"], seed: int
-    ) -> Float[np.ndarray, " k"]:
-        real, _ = self.real.read(self.extractor, LIMIT, seed)
-        return fid_weights(self._of_sources(pool, seed), reference=real, most=most, seed=seed)
+    def weights(self, pool: Pool, most: Float[np.ndarray, " k"]) -> Float[np.ndarray, " k"]:
+        real, _ = self.real.read(self.extractor, self.sampling)
+        # Sources that `by` split from one pool share its store.
+        stores = dict.fromkeys(each.candidate.store for each in pool.sources)
+        stored = dict(zip(stores, self.stored, strict=False))
+        features = [self._of(each, stored.get(each.candidate.store)) for each in pool.sources]
+        return fid_weights(features, reference=real, most=most, seed=self.sampling.seed)
 
-    def _of_sources(self, pool: Pool, seed: int) -> list[Features]:
-        # Sources that `by` split from one pool share its catalogue.
-        pools = list(dict.fromkeys(id(each.candidate.catalogue) for each in pool.sources))
-        features = []
-        for each in pool.sources:
-            scores = each.candidate
-            positions = sample_rows(len(scores.energies), LIMIT, seed)
-            if not self.stored:
-                features.append(self.extractor.of_scored(scores, positions))
-                continue
-            array = self.stored[pools.index(id(scores.catalogue))]
-            if each.subset is None and scores.rows is None:  # Any sample of the source will do.
-                rows = sample_rows(len(array), LIMIT, seed)
-            else:
-                assert scores.catalogue is not None
-                if len(array) != (count := sum(map(len, scores.catalogue.batches(["id"])))):
-                    raise InputError(
-                        f"{scores.name} has {count:,} rows, and its features {len(array):,}"
-                    )
-                rows = scores.catalogue_rows(positions)
-            features.append(take_features(array, rows, f"the features of {each.name}"))
-        return features
+    def _of(self, source: Scored, stored: StoredFeatures | None) -> Features:
+        scored, name = source.candidate, f"the features of {source.name}"
+        if stored is None:
+            return self.extractor.of_scored(scored, scored.sampled(self.sampling))
+        if scored.rows is None:  # Any sample of the source will do.
+            return stored.take(stored.sampled(self.sampling), name)
+        return stored.take(_joined(scored, scored.sampled(self.sampling), stored), name)
+
+
+def _joined(scored: ScoredSet, positions: Rows, stored: StoredFeatures) -> Rows:
+    """The rows of the features that belong to these images."""
+    rows, store = scored.store_rows(positions), scored.store
+    if stored.ids is not None:
+        ids = store.look_up(rows, ["id"])["id"].cast(pa.string())
+        if (found := pc.index_in(ids, stored.ids)).null_count:
+            missing = ids.filter(found.is_null())[0]
+            raise InputError(f"the features of {scored.name} have no row with the id {missing}")
+        return found.to_numpy()
+    if len(stored.vectors) != store.count:
+        raise InputError(
+            f"{scored.name} has {store.count:,} rows, and its features {len(stored.vectors):,}"
+        )
+    if not store.is_in_source_order():
+        raise InputError(
+            f"the rows of {scored.name} are not in the order of its source, so features cannot be "
+            "matched by position; give a .npz with the arrays 'features' and 'id'"
+        )
+    return rows

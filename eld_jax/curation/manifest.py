@@ -9,8 +9,7 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from eld_jax.errors import InputError
-from eld_jax.files import write_atomically
-from eld_jax.sources.locate import as_output
+from eld_jax.files import as_output, write_atomically
 
 COLUMNS = ["source", "id", "energy", "percentile"]
 # A spreadsheet would run a cell that starts with one of these. A quote before it makes it text.
@@ -43,7 +42,8 @@ def write_manifest(rows: pa.Table, output: str | os.PathLike[str]) -> None:
 
 
 def _as_parquet(rows: pa.Table) -> memoryview:
-    pq.write_table(rows, buffer := pa.BufferOutputStream(), compression="zstd")
+    buffer = pa.BufferOutputStream()
+    pq.write_table(rows, buffer, compression="zstd", use_dictionary=["source", "percentile"])
     return memoryview(buffer.getvalue())
 
 

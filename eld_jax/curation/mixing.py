@@ -1,16 +1,16 @@
 """How to weigh some sources: what `eld mix` does."""
 
 from dataclasses import dataclass, field
-from typing import Any, Unpack
+from typing import Any
 
 import numpy as np
 
+from eld_jax.analysis.sets import Reading
 from eld_jax.curation.pool import Pool
-from eld_jax.scoring.scores import ScorerLike
-from eld_jax.scoring.sets import Reading
-from eld_jax.stats import mixing
-from eld_jax.stats.coverage import Shortfall, shortfalls, uncovered_bands
-from eld_jax.stats.shares import apportion, fill
+from eld_jax.measures.scorers.choice import ScorerLike
+from eld_jax.stats.selection import mixing
+from eld_jax.stats.selection.coverage import Shortfall, shortfalls, uncovered_bands
+from eld_jax.stats.selection.shares import apportion, fill
 
 
 @dataclass(frozen=True)
@@ -40,11 +40,11 @@ def mix_sources(
     *,
     scorer: ScorerLike = None,
     by: str | None = None,
-    seed: int = 0,
-    **reading: Unpack[Reading],
+    **reading: Any,
 ) -> Mixture:
     """The weights with the least pELD. With `n`, no source is asked for more than it has."""
-    pool = Pool.open(pools, scorer, by, None, seed, reading, n)
+    how = Reading(**reading)
+    pool, seed = Pool.open(pools, scorer, by, None, how, n), how.seed
     most = mixing.largest_weights(pool.sizes, n)
     shares = mixing.source_shares(pool.by_source(pool.energies), pool.reference)
     weights = np.asarray(mixing.best_weights(shares, most))
@@ -63,9 +63,9 @@ def mix_sources(
         weight_intervals=named(intervals),
         peld=float(mixing.mixture_peld(shares, weights)),
         peld_uniform=float(mixing.mixture_peld(shares, uniform)),
-        uncovered=uncovered_bands(pool.by_source(pool.ranks), pool.reference),
+        uncovered=uncovered_bands(pool.by_source(pool.ranks()), pool.reference),
         n=n,
         counts=None if n is None else named(apportion(weights, n, pool.sizes, seed).tolist()),
-        shortfalls=None if n is None else shortfalls(pool.ranks, n, pool.reference),
+        shortfalls=None if n is None else shortfalls(pool.ranks(), n, pool.reference),
         pool=pool,
     )

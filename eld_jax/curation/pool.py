@@ -9,14 +9,15 @@ from typing import Any
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from eld_jax.analysis.sets import Reading, Scored, Sets
 from eld_jax.errors import InputError
-from eld_jax.scoring.catalogue import Catalogue, Rows
-from eld_jax.scoring.scores import ScorerLike, Scores
-from eld_jax.scoring.sets import Reading, Scored, Sets
-from eld_jax.sources.columns import Column
-from eld_jax.stats.distances import percentile_ranks
-from eld_jax.stats.shares import require_room
-from eld_jax.stats.summary import repeated_rows
+from eld_jax.measures.scorers.choice import ScorerLike
+from eld_jax.stats.distances.wasserstein import doubled_ranks
+from eld_jax.stats.repeats import repeated_rows
+from eld_jax.stats.samples import on_host
+from eld_jax.stats.selection.shares import require_room
+from eld_jax.table.columns import Column
+from eld_jax.table.scored_set import Rows, ScoredSet, Store
 
 NO_LABEL = "(none)"
 # Smoother than every real image and this many SDs under their mean, a frame has nothing to teach.
@@ -38,15 +39,12 @@ class Pool:
         scorer: ScorerLike,
         by: str | None,
         label: str | None,
-        seed: int,
         reading: Reading,
         n: int | None,
     ) -> "Pool":
         """Where the sources say how many images they have, too large an `n` is refused at once."""
-        sets = Sets.open(pools, [scorer], (by, label), seed, reading)
-        counts = [
-            len(s.energies) if isinstance(s, Scores) else s.count for s in sets.candidates.values()
-        ]
+        sets = Sets.open(pools, [scorer], (by, label), reading)
+        counts = [len(s) if isinstance(s, ScoredSet) else s.count for s in sets.candidates.values()]
         if n is not None and None not in counts:
             require_room(n, sum(filter(None, counts)))
         whole = [each for (each,) in sets.scored()]
@@ -71,17 +69,29 @@ class Pool:
 
     @cached_property
     def sizes(self) -> Int[np.ndarray, " k"]:
-        return np.array([len(each.candidate.energies) for each in self.sources])
+        return np.array([len(each.candidate) for each in self.sources])
 
     @cached_property
     def energies(self) -> Float[np.ndarray, " p"]:
         """In the first source's unit."""
         factor = self.sources[0].factor
-        return np.concatenate([s.candidate.energies * (s.factor / factor) for s in self.sources])
+        return _joined(
+            [
+                s.candidate.energies
+                if s.factor == factor
+                else s.candidate.energies * (s.factor / factor)
+                for s in self.sources
+            ]
+        )
 
     @cached_property
-    def ranks(self) -> Float[np.ndarray, " p"]:
-        return np.asarray(percentile_ranks(self.energies, reference=self.reference))
+    def doubled_ranks(self) -> Int[np.ndarray, " p"]:
+        """Each energy's rank in the reference, times twice the reference's size."""
+        energies, reference = on_host(self.energies, self.reference)
+        return doubled_ranks(energies, np.sort(reference))
+
+    def ranks(self, rows: Rows | slice = slice(None)) -> Float[np.ndarray, " k"]:
+        return self.doubled_ranks[rows].astype(np.float32) / (2 * len(self.reference))
 
     @cached_property
     def source_codes(self) -> Int[np.ndarray, " p"]:
@@ -90,22 +100,22 @@ class Pool:
     def by_source(self, values: np.ndarray) -> list[np.ndarray]:
         return np.split(values, np.cumsum(self.sizes[:-1]))
 
-    def locate(self, rows: Rows) -> Iterator[tuple[Catalogue, Rows, Rows]]:
-        """For sorted rows: each catalogue that has any, its own rows, and their places in `rows`.
+    def locate(self, rows: Rows) -> Iterator[tuple[ScoredSet, Rows, Rows]]:
+        """For sorted rows: a set for each store that has any, its rows, and their places in `rows`.
 
-        Sources that were split from one pool share its catalogue.
+        Sources that were split from one pool share its store.
         """
         starts = np.cumsum([0, *self.sizes])
-        found: dict[int, tuple[Catalogue, list[Rows], list[Rows]]] = {}
-        for source, start, span in zip(
-            self.sources, starts, pairwise(rows.searchsorted(starts)), strict=False
-        ):
-            if len(places := np.arange(*span)) and (catalogue := source.candidate.catalogue):
-                _, own, where = found.setdefault(id(catalogue), (catalogue, [], []))
-                own.append(source.candidate.catalogue_rows(rows[places] - start))
+        found: dict[Store, tuple[ScoredSet, list[Rows], list[Rows]]] = {}
+        spans = pairwise(rows.searchsorted(starts))
+        for source, start, span in zip(self.sources, starts, spans, strict=False):
+            if len(places := np.arange(*span)):
+                scored = source.candidate
+                _, own, where = found.setdefault(scored.store, (scored, [], []))
+                own.append(scored.store_rows(rows[places] - start))
                 where.append(places)
-        for catalogue, own, where in found.values():
-            yield catalogue, np.concatenate(own), np.concatenate(where)
+        for scored, own, where in found.values():
+            yield scored, np.concatenate(own), np.concatenate(where)
 
     def labels(self, column: str) -> Column:
         """Equal text is one label, whichever source has it."""
@@ -113,7 +123,7 @@ class Pool:
         codes = []
         for each in self.sources:
             own = each.candidate.columns[column]
-            used = np.unique(own.codes).tolist()
+            used = (np.flatnonzero(np.bincount(own.codes + 1)) - 1).tolist()
             shared = np.zeros(len(own.values) + 1, np.int32)
             texts = [*own.values, NO_LABEL]  # A missing value has the code -1.
             shared[used] = [code_of.setdefault(texts[code], len(code_of)) for code in used]
@@ -127,9 +137,11 @@ class Pool:
         is_repeat = np.zeros(self.sizes.sum(), bool)
         hashes = [each.candidate.hashes for each in self.sources]
         if known := [each for each in hashes if each is not None]:
-            has_hash = np.repeat([each is not None for each in hashes], self.sizes)
-            words = known[0] if len(known) == 1 else np.concatenate(known)
-            is_repeat[np.flatnonzero(has_hash)[repeated_rows(words, seed)]] = True
+            repeated = repeated_rows(_joined(known), seed)
+            if len(known) < len(hashes):
+                has_hash = np.repeat([each is not None for each in hashes], self.sizes)
+                repeated = np.flatnonzero(has_hash)[repeated]
+            is_repeat[repeated] = True
         return is_repeat
 
     def blanks(self) -> Mask:
@@ -138,6 +150,10 @@ class Pool:
         is_blank = self.energies < limit
         for each, own in zip(self.sources, self.by_source(is_blank), strict=True):
             origin = each.candidate.origin
-            if each.candidate.is_blank is not None and origin and not origin.preprocessing.is_text:
+            if origin and not origin.preprocessing.is_text:
                 own |= each.candidate.is_blank
         return is_blank
+
+
+def _joined(parts: list[np.ndarray]) -> np.ndarray:
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)

@@ -8,9 +8,9 @@ import numpy as np
 from jaxtyping import Int
 
 from eld_jax.errors import InputError
-from eld_jax.sources.columns import Column
-from eld_jax.stats.limits import Limit
-from eld_jax.stats.shares import apportion
+from eld_jax.stats.selection.limits import Limit
+from eld_jax.stats.selection.shares import apportion
+from eld_jax.table.columns import Column
 
 # A whole number counts images, and a float is a share of the selection. `None` names all the rest.
 Amount = int | float

@@ -2,27 +2,25 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Unpack, get_args
+from typing import Any, get_args
 
-import jax
 import numpy as np
 import pyarrow as pa
 
+from eld_jax.analysis.sets import Reading, by_name
 from eld_jax.curation import quotas
-from eld_jax.curation.fid_guide import FidGuide
 from eld_jax.curation.pool import Mask, Pool
 from eld_jax.errors import InputError
+from eld_jax.measures.scorers.choice import ScorerLike
 from eld_jax.options import SelectionMethod
-from eld_jax.scoring.scores import ScorerLike
-from eld_jax.scoring.sets import Reading, by_name
-from eld_jax.stats.coverage import Shortfall, shortfalls
-from eld_jax.stats.distances import area_to_diagonal, peld
-from eld_jax.stats.limits import Limit, within_limits
-from eld_jax.stats.selection import from_each, select
-from eld_jax.stats.shares import apportion, fill, require_room
-from eld_jax.stats.uncertainty import peld_after_fitting
-
-_FIT_THE_REFERENCE = ("quantile", "histogram")
+from eld_jax.stats.distances.wasserstein import area_to_diagonal
+from eld_jax.stats.samples import on_host
+from eld_jax.stats.selection.coverage import Shortfall, shortfalls
+from eld_jax.stats.selection.limits import within_limits
+from eld_jax.stats.selection.methods import BY_RANK, lowest
+from eld_jax.stats.selection.picking import pick
+from eld_jax.stats.selection.shares import apportion, fill, require_room
+from eld_jax.stats.uncertainty.resampling import peld_after_fitting
 
 
 @dataclass(frozen=True)
@@ -55,20 +53,16 @@ class Selection:
     def manifest(self) -> pa.Table:
         """`source`, `id`, `energy` and `percentile` for each image, in the pool's order."""
         pool, rows = self.pool, np.flatnonzero(self.chosen)
-        ids = pa.chunked_array(
-            [
-                chunk.cast(pa.large_string())
-                for catalogue, wanted, _ in pool.locate(rows)
-                for chunk in catalogue.look_up(wanted, ["id"])["id"].chunks
-            ]
-        )
-        order = np.argsort(np.concatenate([places for _, _, places in pool.locate(rows)]))
+        located = list(pool.locate(rows))
+        parts = (scored.store.look_up(wanted, ["id"])["id"] for scored, wanted, _ in located)
+        ids = pa.chunked_array([c for part in parts for c in part.cast(pa.large_string()).chunks])
+        order = np.argsort(np.concatenate([places for _, _, places in located]), kind="stable")
         return pa.table(
             {
                 "source": pa.array(pool.names).take(pool.source_codes[rows]),
                 "id": ids.take(order),
                 "energy": pool.energies[rows],
-                "percentile": 100 * pool.ranks[rows],
+                "percentile": 100 * pool.ranks(rows),
             }
         )
 
@@ -87,8 +81,7 @@ def select_images(
     features: Sequence[Any] = (),
     reference_features: Any = None,
     resnet: str | None = None,
-    seed: int = 0,
-    **reading: Unpack[Reading],
+    **reading: Any,
 ) -> Selection:
     """Choose `n` images. Exact copies count once, and blank frames not at all.
 
@@ -102,60 +95,65 @@ def select_images(
     """
     if method not in get_args(SelectionMethod):
         raise InputError(f"method must be one of {get_args(SelectionMethod)}, not {method!r}")
-    guide = None
+    how = Reading(**reading)
+    guide, seed = None, how.seed
     if method == "fid":
-        guide = FidGuide.open(len(by_name(pools)), features, reference_features, resnet, reading)
+        from eld_jax.curation.fid_guide import FidGuide  # The other methods need no JAX.
+
+        guide = FidGuide.open(len(by_name(pools)), features, reference_features, resnet, how)
     elif len(features) or reference_features is not None:
         raise InputError("features are used only by the fid method")
-    pool = Pool.open(pools, scorer, by, None if quota is None else quota_column, seed, reading, n)
+    pool = Pool.open(pools, scorer, by, None if quota is None else quota_column, how, n)
     is_blank = np.zeros(len(pool.energies), bool) if keep_blanks else pool.blanks()
     is_repeat = pool.repeats(seed) & ~is_blank
-    usable = np.flatnonzero(~is_blank & ~is_repeat).astype(np.int32)
-    _require_usable(n, len(usable), int(is_repeat.sum()), int(is_blank.sum()))
+    is_usable = ~is_blank & ~is_repeat
+    usable: Any = slice(None) if is_usable.all() else np.flatnonzero(is_usable)
+    _require_usable(n, int(is_usable.sum()), int(is_repeat.sum()), int(is_blank.sum()))
 
-    energies, reference, ranks = pool.energies[usable], pool.reference, pool.ranks[usable]
-    limits = [quotas.source_limit(cap, pool.source_codes[usable], pool.names, n)]
+    doubled, ranks, m = pool.doubled_ranks[usable], pool.ranks(usable), len(pool.reference)
+    limits = [sources := quotas.source_limit(cap, pool.source_codes[usable], pool.names, n)]
     labels = None if quota is None else pool.labels(quota_column).take(usable)
     if quota is not None and labels is not None:
         limits.append(quotas.label_limit(quota, labels, n, seed))
 
     equal = np.ones(len(pool.sources))
-    if guide:
-        weights = guide.weights(pool, np.minimum(limits[0].high / n, 1), seed)
-        first = _by_weight(weights, limits[0], n, seed)
-    elif method == "uniform":
-        first = _by_weight(equal, limits[0], n, seed)
+    if method in BY_RANK:
+        first = BY_RANK[method](doubled, m, n, seed)
+    elif method == "top-likelihood":
+        first = lowest(pool.energies[usable], n, seed)
     else:
-        first = np.asarray(select(energies, n, reference=reference, method=method, seed=seed))  # type: ignore[arg-type]
-    is_fitted = method in _FIT_THE_REFERENCE
-    picked = within_limits(_mask(first, len(usable)), ranks, limits, even=is_fitted, seed=seed)
+        weights = guide.weights(pool, np.minimum(sources.high / n, 1)) if guide else equal
+        first = pick(sources.codes, apportion(weights, n, sources.high, seed), seed)
+    picked = within_limits(first, ranks, limits, even=method in BY_RANK, seed=seed)
+    chosen = np.zeros(len(pool.energies), bool)
+    chosen[usable] = picked
 
     def counts(names: list[str], codes: np.ndarray) -> dict[str, int]:
         return dict(
             zip(names, np.bincount(codes[picked], minlength=len(names)).tolist(), strict=True)
         )
 
-    after = float(peld(energies[picked], reference=reference))
-    fresh = (
-        peld_after_fitting(energies[picked], reference=reference, seed=seed) if is_fitted else after
-    )
+    after = fresh = _peld(doubled[picked], m)
+    if method in BY_RANK:
+        fresh = peld_after_fitting(*on_host(pool.energies[chosen], pool.reference), seed)
+    # Each image's weight in a mixture of equal shares, without the noise of one draw.
+    sizes = np.maximum(np.bincount(sources.codes, minlength=len(equal)), 1)
+    each = (fill(equal, n, sources.high) / sizes)[sources.codes] if len(equal) > 1 else None
     return Selection(
         n=n,
         method=method,
-        peld_before=float(peld(pool.energies, reference=reference)),
-        peld_uniform=_mixture_peld(
-            ranks, limits[0].codes, fill(equal, n, limits[0].high), len(reference)
-        ),
+        peld_before=_peld(pool.doubled_ranks, m),
+        peld_uniform=_peld(doubled, m, each),
         peld_after=after,
         peld_after_fresh=float(fresh),
-        per_source=counts(pool.names, limits[0].codes),
+        per_source=counts(pool.names, sources.codes),
         per_label=None if labels is None else counts(labels.values, labels.codes),
         pool_size=len(pool.energies),
         duplicates=int(is_repeat.sum()),
         blanks=int(is_blank.sum()),
-        shortfalls=shortfalls(ranks, n, reference),
+        shortfalls=shortfalls(ranks, n, pool.reference),
         pool=pool,
-        chosen=_mask(usable[picked], len(pool.energies)),
+        chosen=chosen,
     )
 
 
@@ -169,19 +167,6 @@ def _require_usable(n: int, usable: int, repeats: int, blanks: int) -> None:
         )
 
 
-def _by_weight(weights: np.ndarray, sources: Limit, n: int, seed: int) -> np.ndarray:
-    counts = apportion(weights, n, sources.high, seed)
-    return np.asarray(from_each(sources.codes, counts, jax.random.key(seed), n))
-
-
-def _mixture_peld(ranks: np.ndarray, codes: np.ndarray, amounts: np.ndarray, m: int) -> float:
-    """Of the sources mixed in these amounts, without the noise of one draw."""
-    each = amounts / np.maximum(np.bincount(codes, minlength=len(amounts)), 1)
-    masses = np.bincount(np.rint(ranks * (2 * m)).astype(np.int32), each[codes], 2 * m + 1)
-    return float(area_to_diagonal(jax.numpy.asarray(masses.cumsum()[: 2 * m] / masses.sum())))
-
-
-def _mask(rows: np.ndarray, size: int) -> Mask:
-    mask = np.zeros(size, bool)
-    mask[rows] = True
-    return mask
+def _peld(doubled_ranks: np.ndarray, m: int, weights: np.ndarray | None = None) -> float:
+    masses = np.bincount(doubled_ranks, weights, 2 * m + 1)
+    return float(area_to_diagonal(masses.cumsum()[: 2 * m] / masses.sum()))

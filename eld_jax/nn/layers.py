@@ -46,6 +46,10 @@ class Arithmetic(NamedTuple):
 FLOAT32 = Arithmetic()
 
 
+class Statistic(nnx.Variable):
+    """Saved with the weights, never trained."""
+
+
 def project(
     x: Float[Array, "*lead i"], matrix: Float[Array, "i o"], arithmetic: Arithmetic
 ) -> Float[Array, "*lead o"]:
@@ -63,6 +67,22 @@ def convolve(
         return project(x, matrix, arithmetic)
     kernel = matrix.reshape(3, 3, x.shape[-1], -1).astype(x.dtype)
     return arithmetic.convolution(x, kernel, arithmetic.products)
+
+
+def as_product(
+    x: Float[Array, "*n h w i"],
+    kernel: Kernel,
+    arithmetic: Arithmetic,
+    stride: int = 1,
+    padding: str = "constant",
+) -> Float[Array, "*n rows columns o"]:
+    """A convolution. On a CPU, XLA's own is ten times slower on a tiny image or inside a loop."""
+    (h, w), size = x.shape[-3:-1], len(kernel)
+    padded = jnp.pad(x, [*[(0, 0)] * (x.ndim - 3), *[(size // 2,) * 2] * 2, (0, 0)], padding)
+    taps = [
+        padded[..., i : i + h : stride, j : j + w : stride, :] for i, j in np.ndindex(size, size)
+    ]
+    return project(jnp.concatenate(taps, axis=-1), kernel.reshape(-1, kernel.shape[-1]), arithmetic)
 
 
 def space_to_depth(x: Float[Array, "n 2*h 2*w c"]) -> Float[Array, "n h w 4*c"]:

@@ -9,7 +9,7 @@ from flax import nnx
 from jaxtyping import Array, Float
 
 from eld_jax.errors import InputError
-from eld_jax.nn.layers import EXACT, FLOAT32, Arithmetic, Features, project
+from eld_jax.nn.layers import EXACT, FLOAT32, Arithmetic, Features, Statistic, as_product
 
 BLOCKS = {18: (2, 2, 2, 2), 50: (3, 4, 6, 3)}
 _MEAN, _SD = np.array([[[[0.485, 0.456, 0.406]]], [[[0.229, 0.224, 0.225]]]], np.float32)[:, None]
@@ -20,17 +20,13 @@ _SMALL_SIDE = 8
 Tensors = Mapping[str, np.ndarray]
 
 
-class Pretrained(nnx.Variable):
-    """Saved with a scorer, never trained."""
-
-
 class _Conv(nnx.Module):
     """`names` are those of the convolution and its normalisation in timm."""
 
     def __init__(self, names: tuple[str, str], size: int, inputs: int, outputs: int, stride: int):
         self.names, self.stride = names, stride
-        self.kernel = Pretrained(np.zeros((size, size, inputs, outputs), np.float32))
-        self.bias = Pretrained(np.zeros((1, 1, 1, outputs), np.float32))
+        self.kernel = Statistic(np.zeros((size, size, inputs, outputs), np.float32))
+        self.bias = Statistic(np.zeros((1, 1, 1, outputs), np.float32))
 
     def load(self, tensors: Tensors) -> None:
         conv, norm = self.names
@@ -42,7 +38,7 @@ class _Conv(nnx.Module):
     def __call__(self, x: Features, arithmetic: Arithmetic) -> Features:
         kernel, bias = (v[...].astype(x.dtype) for v in (self.kernel, self.bias))
         if max(x.shape[1:3]) <= _SMALL_SIDE:
-            return bias + _as_product(x, kernel, self.stride, arithmetic)
+            return bias + as_product(x, kernel, arithmetic, self.stride)
         return bias + jax.lax.conv_general_dilated(
             x,
             kernel,
@@ -51,14 +47,6 @@ class _Conv(nnx.Module):
             dimension_numbers=("NHWC", "HWIO", "NHWC"),
             precision=arithmetic.products,
         )
-
-
-def _as_product(x: Features, kernel: Array, stride: int, arithmetic: Arithmetic) -> Features:
-    """On a CPU, XLA's own convolution of a tiny image is ten times slower."""
-    (_, h, w, _), size = x.shape, len(kernel)
-    padded = jnp.pad(x, ((0, 0), (size // 2,) * 2, (size // 2,) * 2, (0, 0)))
-    taps = [padded[:, i : i + h : stride, j : j + w : stride] for i, j in np.ndindex(size, size)]
-    return project(jnp.concatenate(taps, axis=-1), kernel.reshape(-1, kernel.shape[-1]), arithmetic)
 
 
 class _Block(nnx.Module):
@@ -98,7 +86,7 @@ class ResNet(nnx.Module):
                 )
                 self.width = blocks[-1].outputs
         self.blocks = nnx.List(blocks)
-        self.classifier = Pretrained(np.zeros((self.width + 1, _CLASSES), np.float32))
+        self.classifier = Statistic(np.zeros((self.width + 1, _CLASSES), np.float32))
 
     def load(self, tensors: Tensors) -> None:
         """From the tensors of timm's model of this depth."""

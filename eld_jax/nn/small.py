@@ -18,6 +18,7 @@ from eld_jax.nn.layers import (
     FLOAT32,
     Arithmetic,
     Features,
+    Statistic,
     convolve,
     depth_to_space,
     per_channel,
@@ -38,10 +39,6 @@ class SmallConditioning(NamedTuple):
     t: Float[Array, " n"]
     gains: list[Float[Array, "n _"]]
     offset: Float[Array, "n 1"]
-
-
-class PixelStatistic(nnx.Variable):
-    """A property of the training data: saved with the weights, never trained."""
 
 
 class _Layer(nnx.Module):
@@ -73,8 +70,8 @@ class SmallNetwork(nnx.Module):
     ):
         self.depth = depth
         self.variance_floor = variance_floor
-        self.pixel_mean = PixelStatistic(jnp.float32(pixel_mean))
-        self.pixel_variance = PixelStatistic(jnp.float32(pixel_variance))
+        self.pixel_mean = Statistic(jnp.float32(pixel_mean))
+        self.pixel_variance = Statistic(jnp.float32(pixel_variance))
         self.embed = nnx.Linear(2 * _FREQUENCIES + 1, _EMBEDDING, precision=EXACT, rngs=rngs)
         self.offset = zero_linear(_EMBEDDING, 1, rngs)
 

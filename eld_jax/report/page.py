@@ -10,14 +10,13 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.figure import Figure
 
+from eld_jax.analysis.comparison import Comparison, summarise_set
 from eld_jax.curation.mixing import Mixture
 from eld_jax.curation.pool import Pool
 from eld_jax.curation.selecting import Selection
 from eld_jax.errors import InputError
-from eld_jax.files import write_atomically
+from eld_jax.files import as_output, write_atomically
 from eld_jax.report import figures, html, tables, thumbnails, verdicts
-from eld_jax.scoring.comparison import Comparison, summarise_set
-from eld_jax.sources.locate import as_output
 
 _MOST_DRAWN = 50
 # A figure shows nothing more of a set than a sample of this many does.

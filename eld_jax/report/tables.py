@@ -1,16 +1,20 @@
 """Results as rows of text, for the terminal and for a page."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from eld_jax.curation.diagnostics import FeatureDiagnostics
-from eld_jax.curation.mixing import Mixture
-from eld_jax.curation.selecting import Selection
-from eld_jax.scorers.listing import Listing
-from eld_jax.scoring.comparison import Comparison
-from eld_jax.stats.agreement import Agreement
+from eld_jax.stats.distances.agreement import Agreement
 from eld_jax.stats.summary import BAND_EDGES
+
+if TYPE_CHECKING:
+    from eld_jax.analysis.comparison import Comparison
+    from eld_jax.analysis.diagnostics import FeatureDiagnostics
+    from eld_jax.curation.mixing import Mixture
+    from eld_jax.curation.selecting import Selection
+    from eld_jax.measures.scorers.listing import Listing
 
 BANDS = list(pairwise(BAND_EDGES))
 

@@ -1,20 +1,26 @@
 """Tables and JSON on standard output."""
 
+from __future__ import annotations
+
 import dataclasses
 import json
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import rich.table
 from rich import box
 from rich.console import Console
 from rich.text import Text
 
-from eld_jax.curation.diagnostics import FeatureDiagnostics
 from eld_jax.progress import inert
-from eld_jax.report import tables
-from eld_jax.scoring.comparison import Comparison
+from eld_jax.report import tables, verdicts
+
+if TYPE_CHECKING:
+    from eld_jax.analysis.comparison import Comparison
+    from eld_jax.analysis.diagnostics import FeatureDiagnostics
+    from eld_jax.curation.mixing import Mixture
+    from eld_jax.curation.selecting import Selection
 
 
 def print_json(result: Any) -> None:
@@ -61,6 +67,14 @@ def _print_one_scorer(rows: Sequence[Comparison]) -> None:
         "The last five columns are its percentile bands, from smooth to noisy;",
         f"a matched set has about {ideal} in them.",
     )
+
+
+def print_selection(selection: Selection) -> None:
+    print_table(tables.selected(selection), "", *verdicts.about_selection(selection))
+
+
+def print_mixture(mixture: Mixture) -> None:
+    print_table(tables.weights(mixture), "", *verdicts.about_mixture(mixture))
 
 
 def print_features(rows: Sequence[FeatureDiagnostics]) -> None:

@@ -7,11 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from eld_jax.curation.pool import Pool
+from eld_jax.decode.alphabet import to_text
+from eld_jax.decode.pictures import decode
+from eld_jax.decode.preprocess import Preprocessing
 from eld_jax.errors import InputError
 from eld_jax.report import html
-from eld_jax.sources.alphabet import to_text
-from eld_jax.sources.decode import decode
-from eld_jax.sources.preprocess import Preprocessing
+from eld_jax.table.originals import Originals
 
 log = logging.getLogger(__name__)
 
@@ -36,16 +37,17 @@ def galleries(pool: Pool, shown: Sequence[np.ndarray]) -> list[str]:
     """One for each list of rows. Each source is read once for them all."""
     rows = np.unique(np.concatenate(shown))
     examples: dict[int, _Example] = {}
-    for catalogue, wanted, places in pool.locate(rows):
-        if catalogue.open is None or catalogue.preprocessing is None:
+    for scored, wanted, places in pool.locate(rows):
+        if not scored.has_images:
             continue
         try:
-            for index, sample in catalogue.read(wanted):
+            originals = Originals(scored, wanted)
+            for index, sample in originals.samples():
                 content: np.ndarray | str
-                if catalogue.preprocessing.is_text:
+                if originals.preprocessing.is_text:
                     content = to_text(np.asarray(sample.content))
                 else:
-                    content = decode(sample.content, _THUMBNAIL, catalogue.value_range).pixels
+                    (content,) = decode(sample.content, [_THUMBNAIL], originals.value_range).pixels
                 examples[rows[places[index]]] = _Example(sample.id, content)
         except InputError as error:
             log.warning("the report lacks some thumbnails: %s", error)

@@ -1,11 +1,16 @@
 """Results in plain sentences."""
 
-from collections.abc import Sequence
+from __future__ import annotations
 
-from eld_jax.curation.mixing import Mixture
-from eld_jax.curation.selecting import Selection
-from eld_jax.scoring.comparison import Comparison
-from eld_jax.stats.coverage import Shortfall
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from eld_jax.stats.selection.coverage import Shortfall
+
+if TYPE_CHECKING:
+    from eld_jax.analysis.comparison import Comparison
+    from eld_jax.curation.mixing import Mixture
+    from eld_jax.curation.selecting import Selection
 
 
 def verdict(row: Comparison) -> str:

@@ -1,1 +1,1 @@
-"""Images and plain scores, read from the files that people have."""
+"""Find, sample and read images, without decoding them."""

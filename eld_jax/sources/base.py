@@ -1,114 +1,114 @@
-"""What every image source gives."""
+"""What every image source gives: shards, which cut themselves into pieces for the workers."""
 
-import posixpath
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import dataclasses
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
-from types import MappingProxyType
-from typing import NamedTuple, Protocol
+from functools import partial
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from jaxtyping import Bool
-from PIL import Image
 
 from eld_jax.errors import Unreadable
 from eld_jax.options import ValueRange
-from eld_jax.sources.pixels import UnusableImage
-from eld_jax.sources.remote import RemotePath
+from eld_jax.sources.batch import Batch, Offsets, Sample, StoredFile
+from eld_jax.sources.remote import Location
 from eld_jax.sources.skipped import Skipped
 
-Location = Path | RemotePath
-Content = Location | bytes | np.ndarray | Image.Image | UnusableImage | None
 # Asked once for each image, by its id, before the image is read.
-Wanted = Callable[[str], bool]
+Wanted = Callable[[pa.StringArray], Bool[np.ndarray, " n"]]
+# Some of a shard's images, to be read by whichever thread or process calls it.
+Piece = Callable[[], Batch]
 
-# Every source has these, unless it has a real column of the same name.
-BUILT_IN_COLUMNS = ("label", "folder", "shard")
+# Small enough to keep every worker busy to the end, and large enough to be worth sending.
+PIECE_BYTES = 2**21
 _MAX_ROWS = 10**9
+_IDS_AT_ONCE = 2**16
 
 
-def everything(_: str) -> bool:
-    return True
+def everything(ids: pa.StringArray) -> Bool[np.ndarray, " n"]:
+    return np.ones(len(ids), bool)
 
 
-def printable(name: str) -> str:
-    """File names need not be UTF-8, but Parquet strings must be."""
-    return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
+def at_hand(batch: Batch) -> Piece:
+    """A piece that has been read already."""
+    return partial(Batch, batch.rows, batch.contents, dict(batch.columns), batch.sidecars)
 
 
-class StoredFile(NamedTuple):
-    """A file of a source, with enough to notice a change without reading it."""
+@dataclass(frozen=True)
+class Request:
+    """What is asked of a shard.
 
-    name: str
-    size: int
-    stamp: str
-
-    @classmethod
-    def of(cls, path: Location, name: str) -> "StoredFile":
-        if isinstance(path, RemotePath):
-            return cls(name, *path.size_and_stamp())
-        try:
-            status = path.stat()
-        except OSError:  # A dead link, or a file that has just gone. Reading it will say so.
-            return cls(printable(name), 0, "")
-        return cls(printable(name), status.st_size, str(status.st_mtime_ns))
-
-    def row_id(self, row: int) -> str:
-        return f"{self.name}:{row}"
-
-    def wanted_rows(self, count: int, wanted: Wanted) -> Bool[np.ndarray, " count"]:
-        if count > _MAX_ROWS:
-            raise Unreadable(self.name, f"it claims {count:,} images, over the limit of a billion")
-        if wanted is everything:
-            return np.broadcast_to(True, count)
-        return np.fromiter((wanted(self.row_id(row)) for row in range(count)), bool, count)
-
-
-def folder_of(image_id: str, shard: str) -> str | None:
-    """The folder within the source, and then within the archive."""
-    parts = map(posixpath.dirname, (shard, image_id[len(shard) + 1 :]))
-    return "/".join(filter(None, parts)) or None
-
-
-class Sample(NamedTuple):
-    """One image, not yet decoded. `offset` is its row in a file that holds several.
-
-    `sidecars` is its caption and metadata, by the suffix that each has or would have as a file.
+    Attributes:
+        most: The images in a piece.
+        run: Calls a function in a worker, for a listing that would hold the main process up.
     """
 
-    id: str
-    content: Content
+    wanted: Wanted = everything
+    most: int = 256
+    run: Callable[[Callable[[], Any]], Any] = lambda job: job()
+
+    def among(self, file: StoredFile, start: int, stop: int) -> Offsets:
+        """The wanted ones of these rows of a file."""
+        offsets = np.arange(start, stop)
+        return offsets if self.wanted is everything else offsets[self.wanted(file.ids(offsets))]
+
+    def blocks(self, file: StoredFile, count: int, size: int) -> Iterator[Offsets]:
+        """The wanted rows of a file, up to `size` at a time."""
+        if count > _MAX_ROWS:
+            raise Unreadable(file.name, f"it claims {count:,} images, over the limit of a billion")
+        size = max(1, min(size, self.most))
+        for start in range(0, count, _IDS_AT_ONCE):
+            offsets = self.among(file, start, min(start + _IDS_AT_ONCE, count))
+            yield from (offsets[first : first + size] for first in range(0, len(offsets), size))
+
+
+@dataclass(frozen=True)
+class Shard:
+    """The unit that hosts share out: one file's images, or some loose ones.
+
+    Attributes:
+        read: Raises `Unreadable` after the last whole image of a damaged file. So may a piece.
+        file: None unless one file holds them all.
+        count: None if it takes reading the file to know.
+        travels: Whether its pieces can be sent to another process, and are worth sending.
+    """
+
+    read: Callable[[Request], Iterator[Piece]]
     file: StoredFile | None = None
-    offset: int = 0
-    label: str | None = None
-    columns: Mapping[str, str | None] = MappingProxyType({})
-    sidecars: Mapping[str, bytes] = MappingProxyType({})
+    count: int | None = None
+    travels: bool = True
 
-    def column(self, name: str) -> str | None:
-        """Only built-in columns, and those that the read options ask for, have values."""
-        if name in self.columns or self.file is None:
-            return self.columns.get(name)
-        if name == "folder":
-            return folder_of(self.id, self.file.name)
-        return {"label": self.label, "shard": self.file.name}.get(name)
+    def only(self, keep: Wanted, count: int | None = None) -> "Shard":
+        def read(request: Request) -> Iterator[Piece]:
+            def both(ids: pa.StringArray) -> np.ndarray:
+                kept = keep(ids)
+                kept[kept] = request.wanted(ids.filter(kept))
+                return kept
 
+            return self.read(dataclasses.replace(request, wanted=both))
 
-class Shard(Protocol):
-    """The unit of work: one file's images, or some loose ones."""
+        return dataclasses.replace(self, read=read, count=count)
 
-    @property
-    def file(self) -> StoredFile | None:
-        """None unless one file holds them all."""
-        ...
+    def visit_ids(self, visit: Callable[[pa.StringArray], object]) -> bool:
+        """Reads no image. Returns whether it came to the shard's end, and not to damage."""
 
-    @property
-    def count(self) -> int | None:
-        """None if it takes reading the file to know."""
-        ...
+        def none(ids: pa.StringArray) -> np.ndarray:
+            visit(ids)
+            return np.zeros(len(ids), bool)
 
-    def samples(self, wanted: Wanted) -> Iterator[Sample]:
-        """Raises `Unreadable` after the last whole sample of a damaged file."""
-        ...
+        try:
+            next(self.read(Request(none)), None)
+        except Unreadable:
+            return False
+        return True
+
+    def skipped(self, damage: Unreadable) -> Skipped:
+        """The note of a damaged file. Other damage ends the run."""
+        if self.file is None:
+            raise damage
+        return Skipped(self.file.name, damage.cause, is_shard=True)
 
 
 @dataclass(frozen=True)
@@ -168,12 +168,22 @@ class Source:
         counts = [shard.count for shard in self.shards]
         return None if None in counts else sum(filter(None, counts))
 
-    def samples(self) -> Iterator[Sample | Skipped]:
-        """A damaged shard gives what it has, then a note of the damage."""
+    @property
+    def is_stream(self) -> bool:
+        """Whether it can be read only once."""
+        return self.stored is None and self.count is None
+
+    def with_shards(self, shards: Sequence[Shard]) -> "Source":
+        return dataclasses.replace(self, shards=shards)
+
+    def batches(self) -> Iterator[Batch | Skipped]:
+        """Read on this thread. A damaged shard gives what it has, then a note of the damage."""
         for shard in self.shards:
             try:
-                yield from shard.samples(everything)
-            except Unreadable as error:
-                if shard.file is None:
-                    raise
-                yield Skipped(shard.file.name, error.cause, is_shard=True)
+                yield from (piece() for piece in shard.read(Request()))
+            except Unreadable as damage:
+                yield shard.skipped(damage)
+
+    def samples(self) -> Iterator[Sample | Skipped]:
+        for batch in self.batches():
+            yield from [batch] if isinstance(batch, Skipped) else batch.samples()

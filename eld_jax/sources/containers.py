@@ -3,14 +3,22 @@
 import logging
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from eld_jax.errors import Unreadable
-from eld_jax.sources import idx_files, loose_files, numpy_files, parquet, tar_files, zip_files
-from eld_jax.sources.base import Location, ReadOptions, Sample, Shard, StoredFile, Wanted
+from eld_jax.sources.base import Piece, ReadOptions, Request, Shard
+from eld_jax.sources.batch import StoredFile
+from eld_jax.sources.formats import (
+    idx_files,
+    loose_files,
+    numpy_files,
+    parquet,
+    tar_files,
+    zip_files,
+)
 from eld_jax.sources.locate import Found
+from eld_jax.sources.remote import Location
 
 log = logging.getLogger(__name__)
 
@@ -22,18 +30,6 @@ _CHECKPOINTS = (".pth.tar", ".pt.tar")
 _REQUESTS_AT_ONCE = 16
 
 
-@dataclass(frozen=True)
-class _Damaged:
-    """A file that cannot even be listed. The others are read all the same."""
-
-    file: StoredFile
-    error: Unreadable
-    count = None
-
-    def samples(self, wanted: Wanted) -> Iterator[Sample]:
-        raise self.error
-
-
 def has_suffix(name: str, suffixes: tuple[str, ...]) -> bool:
     return name.lower().endswith(suffixes)
 
@@ -42,9 +38,8 @@ def open_shards(found: Found, options: ReadOptions) -> tuple[list[Shard], list[s
     """The shards, and the names of the loose images among them."""
     root, names = found.root, found.names
     loose = [name for name in names if has_suffix(name, loose_files.SUFFIXES)]
-    others = [
-        n for n in names if has_suffix(n, SUFFIXES) and not has_suffix(n, loose_files.SUFFIXES)
-    ]
+    rest = set(names).difference(loose) if len(loose) < len(names) else ()
+    others = sorted(name for name in rest if has_suffix(name, SUFFIXES))
     others = [name for name in others if not has_suffix(name, _CHECKPOINTS)]
     folders = {name[:i] for name in loose for i, c in enumerate(name) if c == "/"} if others else ()
     unpacked = {name for name in others if _stem(name, _ARCHIVES) in folders}
@@ -77,4 +72,9 @@ def _open(root: Location, options: ReadOptions, chosen: tuple, *, is_alone: bool
     except Unreadable as error:
         if is_alone:
             raise
-        return _Damaged(StoredFile.of(root / name, name), error)
+        # It cannot even be listed. The others are read all the same.
+        return Shard(partial(_fail, error), StoredFile.of(root / name, name))
+
+
+def _fail(error: Unreadable, _: Request) -> Iterator[Piece]:
+    raise error

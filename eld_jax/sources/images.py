@@ -7,11 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from eld_jax.errors import InputError
-from eld_jax.sources import containers, loose_files, numpy_files, parquet, text, tfds
-from eld_jax.sources.base import ReadOptions, Source, Stored, StoredFile, printable
+from eld_jax.sources import containers
+from eld_jax.sources.base import ReadOptions, Source, Stored
+from eld_jax.sources.batch import StoredFile, printable
 from eld_jax.sources.containers import has_suffix
+from eld_jax.sources.formats import loose_files, numpy_files, parquet, text, tfds
+from eld_jax.sources.formats.memory import from_memory
 from eld_jax.sources.locate import as_location, locate
-from eld_jax.sources.memory import from_memory
 
 Name = str | os.PathLike[str]
 

@@ -13,8 +13,8 @@ from typing import NamedTuple
 from braceexpand import braceexpand
 
 from eld_jax.errors import InputError, reading
-from eld_jax.sources.base import Location
-from eld_jax.sources.remote import RemotePath, is_url
+from eld_jax.files import as_path, is_url
+from eld_jax.sources.remote import Location, RemotePath
 
 _MAX_RANGE = 1_000_000
 _WILD = re.compile(r"[*?\[{]")
@@ -28,18 +28,6 @@ class Found(NamedTuple):
     paths: tuple[str, ...]
 
 
-def as_path(name: str | os.PathLike[str]) -> Path:
-    if not os.fspath(name):  # An unset shell variable must not mean the working folder.
-        raise InputError("a path is empty")
-    return Path(name)
-
-
-def as_output(name: str | os.PathLike[str]) -> Path:
-    if is_url(os.fspath(name)):
-        raise InputError("an output is written to a file system, not to a URL")
-    return as_path(name)
-
-
 def as_location(name: str | os.PathLike[str]) -> Location:
     text = os.fspath(name).removeprefix("file://")
     return RemotePath.parse(text) if is_url(text) else as_path(text)
@@ -47,7 +35,7 @@ def as_location(name: str | os.PathLike[str]) -> Location:
 
 def is_hidden(name: str) -> bool:
     """Such files are thumbnails, resource forks and editors' copies."""
-    return any(part.startswith(".") or part == "__MACOSX" for part in name.split("/"))
+    return name.startswith(".") or "/." in name or "/__MACOSX/" in f"/{name}/"
 
 
 def locate(paths: Sequence[Location], file_suffixes: tuple[str, ...]) -> Found:

@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache
+from pathlib import Path
 from typing import IO, Any, TypeVar
 
 from eld_jax.errors import InputError
@@ -19,10 +20,6 @@ _BLOCK_BYTES = 4 * 2**20
 _PAUSES_SECONDS = (0.5, 2, 8)
 # What each kind of store calls a file's version, the most telling first.
 _STAMPS = ("ETag", "etag", "blob_id", "Last-Modified", "LastModified", "mtime", "created")
-
-
-def is_url(name: str) -> bool:
-    return re.match(r"[a-zA-Z][\w+.-]+://", name) is not None
 
 
 def without_secrets(text: str) -> str:
@@ -113,6 +110,9 @@ class RemotePath:
 
     def open(self, mode: str = "rb") -> IO[bytes]:
         return io.BufferedReader(_Blocks(self), _BLOCK_BYTES)
+
+
+Location = Path | RemotePath
 
 
 class _NoRanges(Exception):

@@ -1,95 +1,85 @@
-"""Parts of a source: a seeded uniform sample, or whatever images are still wanted."""
+"""A seeded uniform sample, which follows from the images' ids alone."""
 
 import dataclasses
-from array import array
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
+from itertools import repeat
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 import xxhash
-from jaxtyping import UInt64
+from jaxtyping import Bool, Int, UInt64
 
-from eld_jax.errors import InputError, Unreadable
+from eld_jax.errors import InputError
 from eld_jax.progress import track
-from eld_jax.sources.base import Sample, Shard, Source, StoredFile, Wanted, everything
+from eld_jax.sources.base import Shard, Source
 
 Keys = UInt64[np.ndarray, " n"]
 
 
-def id_key(image_id: str, seed: int = 0) -> int:
-    return xxhash.xxh3_64_intdigest(image_id.encode(), seed)
+def id_keys(ids: pa.Array, seed: int = 0) -> Keys:
+    """64-bit hashes, as ten million ids would take gigabytes."""
+    encoded = ids.cast(pa.large_binary()).to_numpy(zero_copy_only=False)
+    return np.fromiter(map(xxhash.xxh3_64_intdigest, encoded, repeat(seed)), np.uint64, len(ids))
 
 
-def id_keys(ids: Iterable[str], seed: int = 0) -> Keys:
-    return np.fromiter((id_key(each, seed) for each in ids), np.uint64)
+def row_keys(*columns: pa.Array) -> Keys:
+    """Of several columns together."""
+    return id_keys(pc.binary_join_element_wise(*(each.cast(pa.string()) for each in columns), "\0"))
 
 
-def threshold(keys: Keys, limit: int) -> int:
-    """The `limit` smallest keys are the sample. So a larger sample holds every smaller one."""
-    if limit < 1:
-        raise InputError(f"the limit must be at least 1, not {limit}")
-    return int(np.partition(keys, limit - 1)[limit - 1]) if limit < len(keys) else 2**64 - 1
+def among(keys: Keys, ordered: Keys) -> Bool[np.ndarray, " n"]:
+    if len(ordered) == 0:
+        return np.zeros(len(keys), bool)
+    return ordered.take(ordered.searchsorted(keys), mode="clip") == keys
 
 
 @dataclass(frozen=True)
-class Part:
-    """The images of a shard that `keep` accepts."""
+class Sampling:
+    """The `limit` images whose ids have the smallest hashes. A larger sample holds a smaller."""
 
-    shard: Shard
-    keep: Wanted
-    count: int | None
+    limit: int | None = None
+    seed: int = 0
 
-    @property
-    def file(self) -> StoredFile | None:
-        return self.shard.file
+    def __post_init__(self) -> None:
+        if self.limit is not None and self.limit < 1:
+            raise InputError(f"the limit must be at least 1, not {self.limit}")
 
-    def samples(self, wanted: Wanted) -> Iterator[Sample]:
-        if wanted is everything:
-            return self.shard.samples(self.keep)
-        return self.shard.samples(lambda image_id: self.keep(image_id) and wanted(image_id))
+    def threshold(self, keys: Keys) -> int:
+        if self.limit is None or self.limit >= len(keys):
+            return 2**64 - 1
+        return int(np.partition(keys, self.limit - 1)[self.limit - 1])
 
+    def of_rows(self, count: int, ids: pa.Array | None = None) -> Int[np.ndarray, " k"]:
+        """The positions of the sample. Rows that have no ids go by their numbers."""
+        keys = id_keys(ids or pa.array(np.arange(count)).cast(pa.string()), self.seed)
+        return np.flatnonzero(keys <= self.threshold(keys))
 
-def visit_ids(shard: Shard, visit: Callable[[str], object]) -> bool:
-    """Reads no image. Returns whether it came to the shard's end, and not to damage."""
+    def of_source(self, source: Source, *, progress: bool = True) -> Source:
+        if self.limit is None:
+            return source
+        if source.is_stream:
+            raise InputError(
+                f"{source.name} can be read only once, so cannot be sampled with a limit"
+            )
+        listed, title = [], f"Listing {source.name}"
+        with track(title, len(source.shards), unit="shards", show=progress) as advance:
+            for shard in source.shards:
+                listed.append(self._keys_in(shard))
+                advance(1)
+        largest = self.threshold(np.concatenate([keys for keys, _ in listed]))
 
-    def never(image_id: str) -> bool:
-        visit(image_id)
-        return False
+        def includes(ids: pa.StringArray) -> np.ndarray:
+            return id_keys(ids, self.seed) <= largest
 
-    with suppress(Unreadable):
-        next(shard.samples(never), None)
-        return True
-    return False
+        # A damaged shard stays in, with no count, so that its damage is reported.
+        parts = [
+            shard.only(includes, int((keys <= largest).sum()) if is_whole else None)
+            for shard, (keys, is_whole) in zip(source.shards, listed, strict=True)
+        ]
+        return dataclasses.replace(source, shards=parts, includes=includes)
 
-
-def _keys_in(shard: Shard, seed: int) -> tuple[Keys, bool]:
-    keys = array("Q")
-    is_whole = visit_ids(shard, lambda image_id: keys.append(id_key(image_id, seed)))
-    return np.asarray(keys, np.uint64), is_whole
-
-
-def sample_of(source: Source, limit: int | None, seed: int, *, progress: bool = True) -> Source:
-    """`limit` images from all over the source. Which ones follows from the seed and the ids."""
-    if limit is None:
-        return source
-    if source.stored is None and source.count is None:
-        raise InputError(f"{source.name} can be read only once, so cannot be sampled with a limit")
-    listed = []
-    with track(
-        f"Listing {source.name}", len(source.shards), unit="shards", show=progress
-    ) as advance:
-        for shard in source.shards:
-            listed.append(_keys_in(shard, seed))
-            advance(1)
-    largest = threshold(np.concatenate([keys for keys, _ in listed]), limit)
-
-    def includes(image_id: str) -> bool:
-        return id_key(image_id, seed) <= largest
-
-    # A damaged shard stays in, with no count, so that its damage is reported.
-    parts = (
-        Part(shard, includes, int((keys <= largest).sum()) if is_whole else None)
-        for shard, (keys, is_whole) in zip(source.shards, listed, strict=True)
-    )
-    return dataclasses.replace(source, shards=list(parts), includes=includes)
+    def _keys_in(self, shard: Shard) -> tuple[Keys, bool]:
+        keys = [np.empty(0, np.uint64)]
+        is_whole = shard.visit_ids(lambda ids: keys.append(id_keys(ids, self.seed)))
+        return np.concatenate(keys), is_whole

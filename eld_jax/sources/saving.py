@@ -8,10 +8,9 @@ import numpy as np
 from jaxtyping import UInt8
 from PIL import Image
 
-from eld_jax.files import filling
+from eld_jax.decode.pixels import channels_last
+from eld_jax.files import as_output, filling
 from eld_jax.progress import track
-from eld_jax.sources.locate import as_output
-from eld_jax.sources.pixels import channels_last
 
 
 def save_images(

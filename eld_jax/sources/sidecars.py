@@ -2,11 +2,13 @@
 
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cache
 from typing import Any
+
+from eld_jax.sources.base import ReadOptions
 
 MAX_BYTES = 16 * 2**20
 USUAL_SUFFIXES = ("txt", "json", "cls", "label", "caption")
+_LABELS = ("cls", "label", "json")
 _CAPTIONS = ("txt", "caption", "text", "prompt")
 
 # From a suffix, without its dot, to that file's content.
@@ -19,31 +21,42 @@ def as_text(value: Any) -> str | None:
     return None if value is None else str(value).encode(errors="backslashreplace").decode()
 
 
-def read_columns(read: Read, names: Sequence[str]) -> dict[str, str | None]:
+def is_needed(suffix: str, options: ReadOptions) -> bool:
+    return options.with_sidecars or suffix in _LABELS or suffix in options.columns
+
+
+def read_columns(read: Read, names: Sequence[str]) -> dict[str, str]:
     """A column is the file with that suffix, or else a key of the JSON. `label` is also `.cls`."""
-
-    @cache
-    def metadata() -> dict[str, Any]:
-        try:
-            parsed = json.loads(read("json") or b"{}")
-        except (ValueError, RecursionError):  # The image is none the worse for it.
-            return {}
-        return parsed if isinstance(parsed, dict) else {}
-
-    def value(name: str) -> str | None:
+    found, metadata = {}, None
+    for name in names:
         content = (read("cls") if name == "label" else None) or read(name)
         if content is not None:
-            return content.decode("utf-8-sig", "backslashreplace").strip()
-        return as_text(metadata().get(name))
+            found[name] = content.decode("utf-8-sig", "backslashreplace").strip()
+            continue
+        metadata = _metadata(read) if metadata is None else metadata
+        if (value := as_text(metadata.get(name))) is not None:
+            found[name] = value
+    return found
 
-    return {name: found for name in names if (found := value(name)) is not None}
+
+def _metadata(read: Read) -> dict[str, Any]:
+    try:
+        parsed = json.loads(read("json") or b"{}")
+    except (ValueError, RecursionError):  # The image is none the worse for it.
+        return {}
+    return parsed if isinstance(parsed, dict) else {}
 
 
 def read_files(read: Read, suffixes: Iterable[str] = USUAL_SUFFIXES) -> dict[str, bytes]:
     return {suffix: content for suffix in suffixes if (content := read(suffix)) is not None}
 
 
-def from_record(record: Mapping[str, Any]) -> dict[str, bytes]:
+def from_records(columns: Mapping[str, Sequence[Any]]) -> list[dict[str, bytes]]:
+    rows = zip(*columns.values(), strict=True)
+    return [_from_record(dict(zip(columns, row, strict=True))) for row in rows]
+
+
+def _from_record(record: Mapping[str, Any]) -> dict[str, bytes]:
     """A table's other columns as a JSON file, and its caption as a text file too."""
     files = {"json": json.dumps(dict(record), default=as_text).encode()} if record else {}
     by_name = {name.lower(): value for name, value in record.items() if isinstance(value, str)}

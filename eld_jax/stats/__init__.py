@@ -1,1 +1,1 @@
-"""Statistics of energies, in pure JAX: arrays in, arrays out."""
+"""Statistics of energies and features: arrays in, arrays out."""

@@ -1,103 +1,70 @@
-"""Check and sort the two samples that every statistic starts from."""
+"""Check the two samples that every statistic starts from, and run it where they are."""
 
 from collections.abc import Callable
-from contextlib import nullcontext
+from functools import cache
 from typing import Any, TypeVar
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Float, Int
+from jaxtyping import Float, Int
 
 from eld_jax.errors import InputError
+from eld_jax.stats.arrays import Array, is_traced
 
-Energies = Float[ArrayLike, " n"]
-Reference = Float[ArrayLike, " m"]
-Result = TypeVar("Result")
+Energies = Float[Array, " n"]
+Reference = Float[Array, " m"]
+Scalar = Float[Array, ""]
 Size = int | Int[Array, ""]
-
-_PADDED_SIZES = (2**12, 2**15, 2**18)
-_LARGEST_PADDED = _PADDED_SIZES[-1]
+Result = TypeVar("Result")
 
 
-def order_keys(values: Float[Array, " n"]) -> Int[Array, " n"]:
-    """Integers in the order of these finite values. Both zeros get the same one."""
-    return _reflect_negatives(values.view(f"int{8 * values.dtype.itemsize}"))
-
-
-def _reflect_negatives(bits: Int[Array, " n"]) -> Int[Array, " n"]:
-    """From sign and magnitude to two's complement, or back."""
-    return jnp.where(bits < 0, jnp.iinfo(bits.dtype).min - bits, bits)
-
-
-@jax.custom_jvp
-def _sort(values: Float[Array, " n"]) -> Float[Array, " n"]:
-    """`jnp.sort` for finite values. On a CPU, XLA sorts integers several times faster."""
-    return _reflect_negatives(jax.lax.sort(order_keys(values), is_stable=False)).view(values.dtype)
-
-
-@_sort.defjvp
-def _sort_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
-    order = jnp.argsort(primals[0])
-    return primals[0][order], tangents[0][order]
-
-
-sort = jax.jit(_sort)
-
-
-def padded(energies: Energies) -> tuple[Any, int]:
-    """The sample with its largest value repeated up to a round size, and its own size.
-
-    Samples of many sizes then share one compilation. Sorting leaves the padding at the end.
-    """
-    values = _checked(energies, "energies")
-    if isinstance(values, jax.core.Tracer) or values.size > _LARGEST_PADDED:
-        return values, values.size
-    size = next(size for size in _PADDED_SIZES if size >= values.size)
-    return np.pad(values, (0, size - values.size), "maximum"), values.size
+def on_host(energies: Energies, reference: Reference) -> tuple[np.ndarray, np.ndarray]:
+    """In float64 unless both fit float32, as rounding makes false ties."""
+    x, y = _checked(energies, "energies"), _checked(reference, "reference")
+    dtype = np.result_type(x, y, np.float32)
+    return x.astype(dtype, copy=False), y.astype(dtype, copy=False)
 
 
 def on_samples(
-    statistic: Callable[[Array, Array], Result], energies: Energies, reference: Reference
+    statistic: Callable[..., Result],
+    energies: Energies,
+    reference: Reference,
+    *others: Any,
+    **static: Any,
 ) -> Result:
-    """Apply `statistic` to two checked samples.
+    """A public statistic: `statistic(x, y, *others, **static)` on checked samples, as JAX arrays.
 
-    NumPy values that float32 would round are computed in float64, as rounding makes false ties.
     Traced values cannot be refused, so one that is not finite makes the float results NaN.
     """
+    import jax
+
     if reference is None:
         raise InputError("there is no reference: give the energies of real images")
-    samples = [_checked(energies, "energies"), _checked(reference, "reference")]
-    traced = any(isinstance(sample, jax.core.Tracer) for sample in samples)
-    widen = not traced and any(map(_needs_float64, samples))
-    usual = jax.dtypes.canonicalize_dtype(float)
-    with jax.enable_x64() if widen else nullcontext():
-        dtype = jax.dtypes.canonicalize_dtype(float)
-        x, y = (jnp.asarray(sample, dtype) for sample in samples)
-        result = statistic(x, y)
-
-        def finish(leaf: Array) -> Array:
-            if not jnp.issubdtype(leaf.dtype, jnp.floating):
-                return leaf
-            if traced:
-                leaf = jnp.where(jnp.isfinite(x).all() & jnp.isfinite(y).all(), leaf, jnp.nan)
-            return leaf.astype(usual)
-
-        return jax.tree.map(finish, result)
+    if not is_traced(energies, reference, *others):
+        result = statistic(*on_host(energies, reference), *others, **static)
+        return jax.tree.map(lambda leaf: jax.device_put(np.asarray(leaf)), result)
+    jnp = jax.numpy
+    x, y = (
+        jnp.asarray(_checked(sample, role), float)
+        for sample, role in ((energies, "energies"), (reference, "reference"))
+    )
+    is_finite = jnp.isfinite(x).all() & jnp.isfinite(y).all()
+    return jax.tree.map(
+        lambda leaf: jnp.where(is_finite, leaf, jnp.nan) if leaf.dtype.kind == "f" else leaf,
+        _compiled(statistic, tuple(static))(x, y, *others, **static),
+    )
 
 
-def _checked(sample: Any, role: str) -> Any:
-    traced = isinstance(sample, jax.core.Tracer)
-    values = sample if traced else np.asarray(sample)
+@cache
+def _compiled(statistic: Callable[..., Result], static: tuple[str, ...]) -> Callable[..., Result]:
+    import jax
+
+    return jax.jit(statistic, static_argnames=static)
+
+
+def _checked(sample: Any, role: str) -> Array:
+    values = sample if is_traced(sample) else np.asarray(sample)
     if values.size == 0 or values.shape[:1] not in ((), (values.size,)):
         raise InputError(f"{role} must be a non-empty vector, not of shape {values.shape}")
-    if not traced and not (finite := np.isfinite(values)).all():
+    if not is_traced(sample) and not (finite := np.isfinite(values)).all():
         raise InputError(f"{role} has a value that is not finite, at index {finite.argmin()}")
     return values.reshape(-1)
-
-
-def _needs_float64(values: np.ndarray) -> bool:
-    if np.can_cast(values.dtype, np.float32):
-        return False
-    with np.errstate(over="ignore"):
-        return bool((values.astype(np.float32) != values).any())

@@ -3,15 +3,15 @@
 import enum
 from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Float, Int, Integer
+from jaxtyping import Float, Int
 
-from eld_jax.stats.distances import rank_counts, sorted_eld
-from eld_jax.stats.noise import Groups, Seed, tally_groups
-from eld_jax.stats.samples import Energies, Reference, Size, on_samples, padded, sort
-from eld_jax.stats.uncertainty import measure, resample
+from eld_jax.stats.arrays import Array, namespace, sort
+from eld_jax.stats.bits import Seed
+from eld_jax.stats.distances.wasserstein import Shares, area_to_diagonal, rank_shares, sorted_eld
+from eld_jax.stats.samples import Energies, Reference, Scalar, on_samples
+from eld_jax.stats.uncertainty.noise import GroupedSample, Groups, tally_groups
+from eld_jax.stats.uncertainty.resampling import resample
 
 BAND_EDGES = (0, 5, 25, 75, 95, 100)
 
@@ -20,7 +20,6 @@ _SHIFTED_SDS = 0.35 / 4.17
 NARROW, BROAD = 0.7, 1.3
 # From here on the direction says more than the spread does.
 FAR_SDS = 1.0
-_ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Regime(enum.IntEnum):
@@ -38,24 +37,24 @@ class Regime(enum.IntEnum):
 class Summary(NamedTuple):
     """`eld` and `shift` are in the energies' unit. `regime` is the value of a `Regime`."""
 
-    peld: Float[Array, ""]
+    peld: Scalar
     peld_interval: Float[Array, " 2"]
-    peld_floor: Float[Array, ""]
-    eld: Float[Array, ""]
-    shift: Float[Array, ""]
-    spread_ratio: Float[Array, ""]
+    peld_floor: Scalar
+    eld: Scalar
+    shift: Scalar
+    spread_ratio: Scalar
     band_mass: Float[Array, " 5"]
     regime: Int[Array, ""]
 
 
-def shift(energies: Energies, *, reference: Reference) -> Float[Array, ""]:
+def shift(energies: Energies, *, reference: Reference) -> Scalar:
     """The mean energy less the reference's. Positive is noisier, and negative is smoother."""
-    return on_samples(lambda x, y: _shift(x, y, x.size), energies, reference)
+    return on_samples(_shift, energies, reference)
 
 
-def spread_ratio(energies: Energies, *, reference: Reference) -> Float[Array, ""]:
+def spread_ratio(energies: Energies, *, reference: Reference) -> Scalar:
     """The energies' standard deviation over the reference's."""
-    return on_samples(lambda x, y: _spread_ratio(x, y, x.size), energies, reference)
+    return on_samples(_spread_ratio, energies, reference)
 
 
 def band_mass(energies: Energies, *, reference: Reference) -> Float[Array, " 5"]:
@@ -63,7 +62,7 @@ def band_mass(energies: Energies, *, reference: Reference) -> Float[Array, " 5"]
 
     A rank on an edge belongs to the band above. The outer bands hold all that lies beyond them.
     """
-    return on_samples(lambda x, y: _sorted_band_mass(sort(x), sort(y), x.size), energies, reference)
+    return on_samples(_band_mass, energies, reference)
 
 
 def summarise(
@@ -73,81 +72,55 @@ def summarise(
 
     `groups` has a label for each energy. The interval and the floor then resample whole groups.
     """
-    values, n = padded(energies)
-    grouped = None if groups is None else tally_groups(energies, groups)
-
-    def statistic(x: Array, y: Array) -> Summary:
-        x, y = sort(x), sort(y)
-        peld, observed, matched = measure(x, y, n)
-        interval, floor = resample(peld, observed, matched, n, y.size, grouped, seed)
-        eld = sorted_eld(x, y, n)
-        return Summary(peld, interval, floor, eld, *_describe(x, y, n, peld, floor))
-
-    return on_samples(statistic, values, reference)
+    return on_samples(summary_of, energies, reference, tally_groups(energies, groups), seed)
 
 
-def count_duplicates(hashes: Integer[ArrayLike, "n words"]) -> Int[Array, ""]:
-    """How many rows repeat an earlier one. A 128-bit hash is a row of four `uint32`."""
-    if isinstance(hashes, jax.Array):
-        return _count_duplicates(hashes)
-    return jnp.asarray(len(repeated_rows(np.asarray(hashes))))
+def summary_of(x: Energies, y: Reference, grouped: GroupedSample | None, seed: Seed) -> Summary:
+    x, y = sort(x), sort(y)
+    shares = rank_shares(x, y)
+    peld = area_to_diagonal(shares)
+    interval, floor = resample(x, y, peld, grouped, seed)
+    difference, ratio = _shift(x, y), _spread_ratio(x, y)
+    regime = _regime(peld <= floor, _ratio(difference, _spread(y)), ratio)
+    eld = sorted_eld(x, y)
+    return Summary(peld, interval, floor, eld, difference, ratio, _in_bands(shares), regime)
 
 
-def repeated_rows(words: Integer[np.ndarray, "n words"], seed: int = 0) -> Int[np.ndarray, " k"]:
-    """All but one of each set of equal rows. Which one stays is drawn by lot."""
-    # NumPy keeps 64-bit words whole, and sorts one key a hundred times faster than XLA sorts four.
-    mixed = np.zeros(len(words), np.uint64)
-    for word in words.T:
-        mixed *= _ODD_MULTIPLIER
-        mixed += word.astype(np.uint64)
-    ordered = np.sort(mixed)
-    repeated = np.append(ordered[1:][ordered[1:] == ordered[:-1]], ordered[-1:])
-    suspects = np.flatnonzero(repeated[repeated.searchsorted(mixed)] == mixed)
-    suspects = np.random.default_rng(seed).permutation(suspects)
-    rows = np.ascontiguousarray(words[suspects]).view(f"V{words.itemsize * words.shape[1]}")
-    return np.delete(suspects, np.unique(rows, return_index=True)[1])
-
-
-@jax.jit
-def _count_duplicates(hashes: Integer[Array, "n words"]) -> Int[Array, ""]:
-    ordered = jnp.stack(jax.lax.sort(tuple(hashes.T), num_keys=hashes.shape[1], is_stable=False))
-    return (ordered[:, 1:] == ordered[:, :-1]).all(axis=0).sum()
-
-
-@jax.jit
-def _shift(x: Float[Array, " n"], y: Float[Array, " m"], n: Size) -> Float[Array, ""]:
+def _shift(x: Energies, y: Reference) -> Scalar:
     centre = y.mean()  # Subtracted first, so that a small shift of large energies keeps its digits.
-    return (x - centre).mean(where=jnp.arange(x.size) < n) - (y - centre).mean()
+    return (x - centre).mean() - (y - centre).mean()
 
 
-@jax.jit
-def _spread_ratio(x: Float[Array, " n"], y: Float[Array, " m"], n: Size) -> Float[Array, ""]:
-    return _spread(x, n) / _spread(y, y.size)
+def _spread_ratio(x: Energies, y: Reference) -> Scalar:
+    return _ratio(_spread(x), _spread(y))
 
 
-def _spread(values: Float[Array, " n"], n: Size) -> Float[Array, ""]:
-    return (values - values[0]).std(where=jnp.arange(values.size) < n)  # Exactly 0 for a constant.
+def _spread(values: Energies) -> Scalar:
+    return (values - values[0]).std()  # Exactly 0 for a constant.
 
 
-@jax.jit
-def _sorted_band_mass(x: Float[Array, " n"], y: Float[Array, " m"], n: Size) -> Float[Array, " 5"]:
-    below = rank_counts(x, y, n, (2 * y.size * np.array(BAND_EDGES[1:-1]) - 1) // 100)
-    return jnp.diff(below, prepend=0, append=n).astype(x.dtype) / n
+@np.errstate(divide="ignore", invalid="ignore")
+def _ratio(amount: Scalar, spread: Scalar) -> Scalar:
+    return amount / spread
 
 
-@jax.jit
-def _describe(
-    x: Float[Array, " n"], y: Float[Array, " m"], n: Size, peld: Array, floor: Array
-) -> tuple[Array, Array, Array, Array]:
-    difference, ratio = _shift(x, y, n), _spread_ratio(x, y, n)
-    sds = jnp.abs(difference) / _spread(y, y.size)
-    direction = jnp.where(difference > 0, Regime.TOO_NOISY.value, Regime.TOO_SMOOTH.value)
+def _band_mass(x: Energies, y: Reference) -> Float[Array, " 5"]:
+    return _in_bands(rank_shares(sort(x), sort(y)))
+
+
+def _in_bands(shares: Shares) -> Float[Array, " 5"]:
+    below = shares[(shares.size * np.array(BAND_EDGES[1:-1]) - 1) // 100]
+    return namespace(shares).diff(below, prepend=0.0, append=1.0)
+
+
+def _regime(is_matched: Array, sds: Scalar, ratio: Scalar) -> Int[Array, ""]:
+    xp = namespace(is_matched, sds)
+    direction = xp.where(sds > 0, Regime.TOO_NOISY.value, Regime.TOO_SMOOTH.value)
     first_that_holds = [
-        (peld <= floor, Regime.MATCHED.value),
-        (sds >= FAR_SDS, direction),
+        (is_matched, Regime.MATCHED.value),
+        (abs(sds) >= FAR_SDS, direction),
         (ratio < NARROW, Regime.OVER_CONCENTRATED.value),
-        ((ratio <= BROAD) & (sds >= _SHIFTED_SDS), direction),
+        ((ratio <= BROAD) & (abs(sds) >= _SHIFTED_SDS), direction),
     ]
     conditions, regimes = zip(*first_that_holds, strict=True)
-    regime = jnp.select(conditions, regimes, Regime.BROAD_SHIFTED.value).astype(jnp.int32)
-    return difference, ratio, _sorted_band_mass(x, y, n), regime
+    return xp.select(conditions, regimes, Regime.BROAD_SHIFTED.value).astype(xp.int32)

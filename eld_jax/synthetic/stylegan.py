@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from eld_jax.nn.layers import EXACT
+from eld_jax.nn.layers import EXACT, FLOAT32, as_product
 
 _WIDTH, _FIRST_SIDE = 16, 4
 _STYLE_SPREAD, _MOST_NOISE = 1.0, 0.3
@@ -31,10 +31,7 @@ def stylegan(key: PRNGKeyArray, size: int) -> Float[Array, "size size 3"]:
         )
         kernel = kernel.reshape(3, 3, _WIDTH, _WIDTH) * (1 + _STYLE_SPREAD * style)[None, ..., None]
         kernel /= jnp.sqrt(jnp.sum(kernel**2, axis=(0, 1, 2), keepdims=True))
-        # As a product: XLA's convolutions are slow inside a loop on a CPU.
-        padded = jnp.pad(x, ((1, 1), (1, 1), (0, 0)), "edge")
-        taps = [padded[i : i + side, j : j + side] for i in range(3) for j in range(3)]
-        x = jnp.matmul(jnp.concatenate(taps, axis=-1), kernel.reshape(-1, _WIDTH), precision=EXACT)
+        x = as_product(x, kernel, FLOAT32, padding="edge")
         x += _MOST_NOISE * jnp.tanh(weights[-2, 0, 0] * strength[None]) * noise[scale, :side, :side]
         x = math.sqrt(2) * jax.nn.leaky_relu(x, 0.2)
         image += jnp.matmul(x, to_rgb.T, precision=EXACT)

@@ -10,6 +10,8 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from eld_jax.nn.layers import Arithmetic, as_product
+
 Images = Float[Array, "n h w 3"]
 Vectors = Float[Array, "n d"]
 # Each batch normalisation's mean and variance.
@@ -110,10 +112,9 @@ class ConvNet(nnx.Module):
 
 def _convolve(x: Array, layer: Dense, stride: int) -> Array:
     """As one matrix product, whose gradient a CPU takes several times faster."""
-    _, h, w, _ = x.shape
-    padded = jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)))
-    taps = [padded[:, i : i + h : stride, j : j + w : stride] for i in range(3) for j in range(3)]
-    return layer(jnp.concatenate(taps, axis=-1))
+    kernel = layer.kernel[...].reshape(3, 3, x.shape[-1], -1)
+    usual = Arithmetic(products=jax.lax.Precision.DEFAULT)
+    return as_product(x, kernel, usual, stride) + layer.bias[...][None, None]
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ import pytest
 
 import eld_jax
 from eld_jax import InputError, export_selection, score_to_table, select_images
-from eld_jax.sources import tar_files
+from eld_jax.sources.formats import tar_files
 from tests.helpers import (
     encode,
     tar_bytes,
@@ -197,9 +197,9 @@ def test_an_export_reads_each_shard_once_and_follows_moved_data(scorer, tmp_path
         export_selection(select_images(table, 30, scorer=scorer), tmp_path / "out")
 
     selection = select_images(table, 30, scorer=scorer, by="label", source_root=new)
-    reads, groups = [], tar_files.TarShard._groups
+    reads, headers = [], tar_files.headers
     monkeypatch.setattr(
-        tar_files.TarShard, "_groups", lambda s: reads.append(s.file.name) or groups(s)
+        tar_files, "headers", lambda s, *a: reads.append(os.path.basename(s.name)) or headers(s, *a)
     )
     export_selection(selection, tmp_path / "out")
     assert reads == ["000.tar", "001.tar", "002.tar"]
@@ -312,3 +312,36 @@ def test_on_the_generated_sets_both_beat_the_uniform_mixture(shared, tmp_path):
     assert eld_jax.compare(tmp_path / "out", scorer=builtin)[0].peld == pytest.approx(
         selection.peld_after, abs=1e-5
     )
+
+
+def test_features_are_joined_by_id_and_never_by_a_position_that_may_be_wrong(tmp_path, scorer, rng):
+    write_folder(tmp_path / "pool/real-like", textures(40, seed=1))
+    score_to_table(tmp_path / "pool", table := tmp_path / "table", scorer)
+    write_folder(tmp_path / "pool/far", textures(40, seed=2))
+    score_to_table(tmp_path / "pool", table, scorer)
+    ids = np.array([f"{name}/{row:04d}.png" for name in ("far", "real-like") for row in range(40)])
+    features = rng.normal(size=(80, 4)) + np.repeat([[9], [0]], 40, axis=0)
+    order = rng.permutation(80)
+    np.savez(named := tmp_path / "named.npz", features=features[order], id=ids[order])
+    np.savez(tmp_path / "some.npz", features=features[1:], id=ids[1:])
+    options = {"method": "fid", "by": "label", "reference_features": rng.normal(size=(99, 4))}
+
+    def picked(pool, given):
+        selection = select_images(pool, 20, features=[given], scorer=scorer, **options)
+        return list(selection.per_source.values())
+
+    assert picked(table, named) == picked(tmp_path / "pool", features) == [0, 20]
+    with pytest.raises(InputError, match="not in the order of its source"):
+        picked(table, features)
+    with pytest.raises(InputError, match=r"no row with the id far/0000\.png"):
+        picked(table, tmp_path / "some.npz")
+
+
+def test_a_limit_takes_the_features_of_one_sample_of_images_and_of_their_table(
+    tmp_path, scorer, resnet_folder
+):
+    folder = write_folder(tmp_path / "set", textures(30))
+    score_to_table(folder, tmp_path / "table", scorer)
+    options = {"reference": textures(12, seed=1), "resnet": str(resnet_folder), "limit": 10}
+    of_images, of_table = eld_jax.feature_diagnostics([folder, tmp_path / "table"], **options)
+    assert (of_images.n, of_images.fid) == (10, pytest.approx(of_table.fid))

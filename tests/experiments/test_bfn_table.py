@@ -3,12 +3,12 @@ import numpy as np
 import pytest
 from flax import nnx
 
+from eld_jax.models.base import DataSummary
 from eld_jax.nn.layers import FLOAT32
-from eld_jax.scorers.base import DataSummary
 from experiments import bfn_baselines, bfn_table
 from experiments.common import Study
+from train_scorer.loop.step import draw
 from train_scorer.presets import make_config
-from train_scorer.step import draw
 
 
 @pytest.mark.usefixtures("quick_finish")

@@ -4,7 +4,8 @@ from scipy import fft
 from scipy.stats import multivariate_normal
 
 from eld_jax import compare
-from experiments import benchmark_scale, gaussian_spectrum, two_modes
+from experiments import gaussian_spectrum, two_modes
+from experiments.benchmarks.inputs import Inputs
 
 
 def test_dual_score_matching_finds_the_gap_between_two_modes():
@@ -27,6 +28,5 @@ def test_the_gaussian_images_have_the_stated_density(rng):
 
 
 def test_the_benchmarks_table_is_a_real_one(tmp_path):
-    benchmark_scale.write_table(tmp_path / "table", 1000)
-    (row,) = compare(tmp_path / "table")
+    (row,) = compare(Inputs(tmp_path).table(1000))
     assert (row.n, row.duplicates) == (1000, 10)

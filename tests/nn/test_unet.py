@@ -3,10 +3,10 @@ import numpy as np
 import pytest
 from flax import nnx
 
+from eld_jax.measures.scorers.published.torch_checkpoint import unet_from_state_dict
+from eld_jax.models.dual_score_matching import DualScoreModel
 from eld_jax.nn.layers import FLOAT32
 from eld_jax.nn.unet import UNet
-from eld_jax.scorers.dual_score_matching import DualScoreModel
-from eld_jax.scorers.torch_checkpoint import unet_from_state_dict
 
 
 @pytest.mark.parametrize(("channels", "count"), [(1, 8_647_552), (3, 8_649_856)])

@@ -13,14 +13,17 @@ from numpy.lib import format as npy
 from scipy.stats import chisquare
 
 from eld_jax import InputError, score
-from eld_jax.sources import workers
-from eld_jax.sources.base import ReadOptions, Sample
-from eld_jax.sources.decode import decode, decode_many
+from eld_jax.decode.batches import decode_batch
+from eld_jax.decode.pictures import decode
+from eld_jax.decode.preprocess import Preprocessing
+from eld_jax.measures import pixels as of_pixels
+from eld_jax.pipeline.loop import run_measures
+from eld_jax.sources.base import ReadOptions
+from eld_jax.sources.batch import Sample
 from eld_jax.sources.images import open_images, open_paths
-from eld_jax.sources.preprocess import Preprocessing
-from eld_jax.sources.sampling import sample_of
-from eld_jax.sources.skipped import Skipped
+from eld_jax.sources.sampling import Sampling
 from tests.helpers import (
+    column_of,
     encode,
     run_python,
     tar_bytes,
@@ -63,8 +66,12 @@ def ids(source):
 
 
 def pixels(path):
-    results = workers.decode_source(open_images(path), SIZE)
-    return [each[1].pixels for each in results if not isinstance(each, Skipped)]
+    steps = run_measures(open_images(path), [of_pixels.pixels(SIZE)], lambda _: None)
+    return np.concatenate([step.columns[0]["pixels"] for step in steps])
+
+
+def sample_of(source, limit, seed):
+    return Sampling(limit, seed).of_source(source)
 
 
 @pytest.mark.parametrize(
@@ -75,7 +82,7 @@ def test_a_webdataset_sample_is_one_row_with_its_columns(tmp_path, name, mode):
     found = samples(path, columns=("prompt", "txt"))
     assert [sample.id for sample in found] == [f"{name}:{i:04d}.png" for i in range(6)]
     assert [sample.label for sample in found] == list("012012")
-    assert (found[5].column("prompt"), found[5].column("txt")) == ("p2", "caption 5")
+    assert (column_of(path, "prompt")[5], column_of(path, "txt")[5]) == ("p2", "caption 5")
     np.testing.assert_array_equal(pixels(path), IMAGES)
 
 
@@ -144,7 +151,7 @@ def test_a_plain_zip_has_folders_and_loses_only_a_damaged_member(tmp_path):
     members = [("cats/a.png", PNGS[0]), ("__MACOSX/cats/._a.png", b""), ("dogs\\b.PNG", PNGS[1])]
     content = zip_bytes([*members, ("c.png", PNGS[2])]).replace(PNGS[2], PNGS[2][::-1])
     path = write(tmp_path / "x.zip", content)
-    assert [sample.column("folder") for sample in samples(path)] == ["cats", "dogs", None]
+    assert column_of(path, "folder") == ["cats", "dogs", None]
     np.testing.assert_array_equal(pixels(path), IMAGES[:2])
 
 
@@ -195,7 +202,7 @@ def test_loose_files_have_columns_too(tmp_path):
     write_folder(tmp_path, IMAGES[:2])
     write(tmp_path / "0000.json", b'\xef\xbb\xbf{"prompt": "a cat"}')
     write(tmp_path / "0001.json", b"{broken")
-    assert [s.column("prompt") for s in samples(tmp_path, columns=("prompt",))] == ["a cat", None]
+    assert column_of(tmp_path, "prompt") == ["a cat", None]
 
 
 def test_patterns_ranges_and_lists_name_the_same_images(tmp_path, monkeypatch):
@@ -241,8 +248,10 @@ def test_a_limit_samples_all_of_a_sorted_source(tmp_path, container):
     )
     assert set(ids(sample)) < set(ids(sample_of(source, 51, 0)))
     assert len(ids(sample_of(source, 301, 0))) == 300
-    whole = {each.id: decode(each.content, SIZE).hash for each in source.samples()}
-    assert all(decode(each.content, SIZE).hash == whole[each.id] for each in chosen)
+    whole = {each.id: decode(each.content, [SIZE]).pixels[0].tobytes() for each in source.samples()}
+    assert all(
+        decode(each.content, [SIZE]).pixels[0].tobytes() == whole[each.id] for each in chosen
+    )
 
 
 def test_every_image_is_as_likely_to_be_sampled():
@@ -262,28 +271,39 @@ def test_a_stream_cannot_be_sampled(scorer):
 )
 def test_arrays_of_the_right_size_take_a_shortcut_that_changes_nothing(rng, shape, target):
     arrays = list(rng.integers(256, size=(3, *shape), dtype=np.uint8))
-    for fast, array in zip(decode_many(arrays, target, None), arrays, strict=True):
-        slow = decode(array, target)
-        np.testing.assert_array_equal(fast.pixels, slow.pixels)
-        assert fast[1:] == slow[1:]
+    for contents in (arrays, np.stack(arrays), list(map(encode, arrays))):
+        fast = decode_batch(contents, [target])
+        for row, content in enumerate(contents):
+            slow = decode(content, [target])
+            np.testing.assert_array_equal(fast.stacks[0][row], slow.pixels[0])
+            assert (*fast.sizes[row], fast.formats[row]) == slow[1:]
 
 
-def test_processes_decode_as_threads_do_with_no_main_guard(tmp_path):
-    folder = write_folder(tmp_path / "images", textures(40))
+def test_processes_decode_as_threads_do_with_no_main_guard_and_no_jax(tmp_path):
+    images = textures(40)
+    folder = write_folder(tmp_path / "images", images)
     write(folder / "0030.png", b"broken")
+    write(folder / "a.tar", webdataset(images)[:-20_000])
+    write(folder / "b.tgz", webdataset(images, "w:gz"))
+    write(folder / "c.zip", zip_bytes((f"{i}.png", png) for i, png in enumerate(PNGS)))
+    write_parquet(folder / "d.parquet", images)
+    np.save(tmp_path / "x.npy", images)
     script = """
 import multiprocessing, sys
-from eld_jax.sources import workers
+from eld_jax.decode.preprocess import Preprocessing
+from eld_jax.measures.pixels import hash_and_contrast
+from eld_jax.pipeline import loop, workers
 from eld_jax.sources.images import open_images
-from eld_jax.sources.preprocess import Preprocessing
-workers.MIN_CORES_FOR_PROCESSES, workers.IMAGES_BEFORE_PROCESSES = 1, int(sys.argv[2])
-children = 0
-for each in workers.decode_source(open_images(sys.argv[1]), Preprocessing(16, 16)):
-    print(each if isinstance(each, workers.Skipped) else each[1].hash)
-    children += len(multiprocessing.active_children())
-print(children > 0)
+workers.IMAGES_BEFORE_PROCESSES = int(sys.argv[1])
+children = []
+for source in map(open_images, sys.argv[2:]):
+    for step in loop.run_measures(source, [hash_and_contrast(Preprocessing(16, 16))], print):
+        print(*zip(step.rows.to_pylist(), step.columns[0]["hash"].tolist()), sep="\\n")
+        children += multiprocessing.active_children()
+print(bool(children), "jax" in sys.modules)
 """
-    path = write(tmp_path / "script.py", script.encode())
-    threads, processes = (run_python(path, folder, after).splitlines() for after in (99, 16))
+    path, sources = write(tmp_path / "script.py", script.encode()), (folder, tmp_path / "x.npy")
+    threads, processes = (run_python(path, after, *sources).splitlines() for after in (999, 0))
     assert threads[:-1] == processes[:-1]
-    assert (len(threads), threads[-1], processes[-1]) == (41, "False", "True")
+    assert len(threads) == 40 + 37 + 1 + 40 + 6 + 40 + 40 + 1
+    assert (threads[-1], processes[-1]) == ("False False", "True False")

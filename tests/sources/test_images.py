@@ -6,9 +6,16 @@ import pyarrow.parquet as pq
 import pytest
 
 from eld_jax import InputError, score
-from eld_jax.sources.base import ReadOptions
 from eld_jax.sources.images import open_images
-from tests.helpers import encode, picture, run_python, textures, write_folder, write_parquet
+from tests.helpers import (
+    column_of,
+    encode,
+    picture,
+    run_python,
+    textures,
+    write_folder,
+    write_parquet,
+)
 
 IMAGES = textures(5, size=24, channels=3)
 PLANAR = IMAGES.transpose(0, 3, 1, 2)
@@ -129,8 +136,7 @@ def test_labels_and_groups_come_along(tmp_path):
     write_parquet(tmp_path / "x.parquet", IMAGES[:2], Label=[7, 8], photo=["a", None])
     for path in tmp_path.iterdir():
         assert [sample.label for sample in open_images(path).samples()] == ["7", "8"]
-    samples = open_images(tmp_path / "x.parquet", ReadOptions(columns=("photo",))).samples()
-    assert [sample.column("photo") for sample in samples] == ["a", None]
+    assert column_of(tmp_path / "x.parquet", "photo") == ["a", None]
 
 
 @pytest.mark.parametrize("container", ["npz with labels", "parquet struct"])

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 from eld_jax import InputError
-from eld_jax.sources import text
-from eld_jax.sources.alphabet import to_text
+from eld_jax.decode.alphabet import to_text
+from eld_jax.decode.preprocess import Preprocessing
+from eld_jax.sources.formats import text
 from eld_jax.sources.images import open_images
-from eld_jax.sources.preprocess import Preprocessing
 from tests.helpers import textures
 
 

@@ -7,15 +7,13 @@ import zipfile
 import numpy as np
 import pytest
 
-from eld_jax import InputError, score, score_to_table
+from eld_jax import InputError, read_images, score, score_to_table
 from eld_jax.sources.base import ReadOptions
+from eld_jax.sources.formats.records import READERS
+from eld_jax.sources.formats.tfds_download import prepare_if_missing
 from eld_jax.sources.images import open_images
-from eld_jax.sources.preprocess import Preprocessing
-from eld_jax.sources.records import READERS
 from eld_jax.sources.skipped import Skipped
-from eld_jax.sources.tfds_download import prepare_if_missing
-from eld_jax.sources.workers import decode_source
-from tests.helpers import prepare_tfds, textures
+from tests.helpers import column_of, prepare_tfds, textures
 
 IMAGES = textures(12, size=8, channels=3)
 
@@ -28,8 +26,7 @@ def root(tmp_path, monkeypatch):
 
 
 def pixels_by_label(source):
-    decoded = decode_source(open_images(source), Preprocessing(8, 8, 3))
-    by_label = sorted((int(sample.label), image.pixels) for sample, image in decoded)
+    by_label = sorted((int(label), pixels) for pixels, label in read_images(source, 8))
     return [pixels for _, pixels in by_label]
 
 
@@ -84,8 +81,9 @@ def test_a_name_means_its_newest_version(root):
 
 
 def test_a_feature_groups_the_images(root):
-    source = open_images(prepare_tfds(root, IMAGES), ReadOptions(columns=("origin/photo",)))
-    assert all(s.column("origin/photo") == f"photo {int(s.label) // 2}" for s in source.samples())
+    folder = prepare_tfds(root, IMAGES)
+    labels = (int(sample.label) for sample in open_images(folder).samples())
+    assert column_of(folder, "origin/photo") == [f"photo {label // 2}" for label in labels]
 
 
 def test_the_older_layout_of_features_is_read(root):

@@ -5,7 +5,7 @@ from scipy.spatial.distance import cdist
 from sklearn.decomposition import PCA
 from sklearn.preprocessing import StandardScaler
 
-from eld_jax.stats import features
+from eld_jax.stats.features import metrics as features
 
 
 @pytest.fixture

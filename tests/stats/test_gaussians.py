@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.mixture import GaussianMixture
 
-from eld_jax.stats import gaussians
+from eld_jax.stats.features import gaussians
 
 
 def test_moments_in_batches_keep_their_digits(rng):

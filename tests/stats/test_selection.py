@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 from scipy import optimize, sparse
 
 from eld_jax import InputError, mix, peld, select
-from eld_jax.stats import coverage, mixing
-from eld_jax.stats.limits import Limit, within_limits
-from eld_jax.stats.picking import pick
-from eld_jax.stats.shares import apportion
-from eld_jax.stats.uncertainty import peld_after_fitting
+from eld_jax.stats.selection import coverage, mixing
+from eld_jax.stats.selection.limits import Limit, within_limits
+from eld_jax.stats.selection.picking import pick
+from eld_jax.stats.selection.shares import apportion
+from eld_jax.stats.uncertainty.resampling import peld_after_fitting
 
 seeds = st.integers(0, 2**31 - 1)
 
@@ -89,7 +89,8 @@ def test_ties_favour_no_part_of_the_pool(method, rng):
 def test_each_cell_gives_exactly_its_count(cells, rng):
     members = rng.integers(cells, size=50_000)
     take = rng.integers(np.bincount(members, minlength=cells) + 1)
-    chosen = np.asarray(jax.jit(pick)(members, take, jax.random.key(1)))
+    chosen = np.asarray(jax.jit(pick)(members, take, 1))
+    np.testing.assert_array_equal(pick(members, take, 1), chosen)
     np.testing.assert_array_equal(np.bincount(members[chosen], minlength=cells), take)
 
 
@@ -131,7 +132,7 @@ def test_the_fresh_estimate_is_what_a_new_reference_gives(rng):
         reference, other = np.float32(rng.normal(size=(2, 500)))
         chosen = pool[select(pool, 100, reference=reference)]
         fitted.append(peld(chosen, reference=reference))
-        expected.append(peld_after_fitting(chosen, reference=reference))
+        expected.append(peld_after_fitting(chosen, reference))
         fresh.append(peld(chosen, reference=other))
     assert np.mean(expected) == pytest.approx(np.mean(fresh), rel=0.2)
     assert np.mean(fitted) < np.mean(fresh) / 4

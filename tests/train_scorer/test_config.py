@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from eld_jax import InputError
-from train_scorer.optimiser import learning_rate
+from train_scorer.loop.optimiser import learning_rate
+from train_scorer.loop.step import training_precision
 from train_scorer.presets import PRESETS, make_config
-from train_scorer.step import training_precision
 
 
 def test_the_paper_preset_is_the_published_recipe():

@@ -11,11 +11,11 @@ from eld_jax import InputError
 from eld_jax.sources.base import ReadOptions
 from eld_jax.sources.images import open_images
 from tests.helpers import prepare_tfds, textures, write_folder, write_parquet
-from train_scorer import pixel_cache
-from train_scorer.batches import stream_batches
-from train_scorer.pixel_cache import ImageSet, write_cache
+from train_scorer.data import pixel_cache
+from train_scorer.data.batches import stream_batches
+from train_scorer.data.pixel_cache import ImageSet, write_cache
+from train_scorer.data.split import split
 from train_scorer.presets import make_config
-from train_scorer.split import split
 
 CONFIG = make_config(height=16, width=16, holdout=0.25)
 

@@ -13,7 +13,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from eld_jax import InputError, load_scorer
 from eld_jax.files import hold
 from tests.helpers import finish, joining, kill_when, run_python, start_python, textures
-from train_scorer import step
+from train_scorer.loop import step
 from train_scorer.run import train
 
 
@@ -171,7 +171,7 @@ def test_a_later_format_and_a_damaged_checkpoint_are_named(tiny, stopped, eld_tr
     assert done.status == 1
     assert "checkpoints/11 cannot be read" in done.err
     record = stopped / "run.json"
-    record.write_text(json.dumps(json.loads(record.read_text()) | {"format_version": 2}))
+    record.write_text(json.dumps(json.loads(record.read_text()) | {"format_version": 3}))
     assert eld_train(*command).refused("upgrade")
 
 

@@ -5,9 +5,9 @@ import pytest
 from flax import nnx
 from scipy.stats import kstest
 
-from train_scorer.batches import Batch
+from train_scorer.data.batches import Batch
+from train_scorer.loop.step import Trainer, draw
 from train_scorer.presets import make_config
-from train_scorer.step import Trainer, draw
 
 ADAM = {"optimiser": "adam", "halve_every": 1000, "warmup_steps": 0, "weight_decay": 0}
 CONFIG = make_config(learning_rate=0.1, max_gradient_norm=None, average_decay=0.25, **ADAM)

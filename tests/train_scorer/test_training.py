@@ -8,11 +8,11 @@ import pytest
 from eld_jax import load_scorer
 from tests.helpers import prepare_tfds, textures, write_folder
 from train_scorer import report
+from train_scorer.data.pixel_cache import ImageSet
+from train_scorer.data.split import Split
 from train_scorer.diagnosis import QUANTILES, Diagnosis, diagnose
-from train_scorer.pixel_cache import ImageSet
 from train_scorer.presets import make_config
 from train_scorer.run import train
-from train_scorer.split import Split
 
 
 def test_a_run_learns_the_density_of_white_noise(eld_train, eld, tmp_path, rng):

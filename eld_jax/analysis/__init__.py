@@ -1,0 +1,1 @@
+"""Scored sets in, results out."""

@@ -1,0 +1,61 @@
+"""Tell image sources, score tables and plain scores apart."""
+
+import os
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from eld_jax.errors import InputError
+from eld_jax.options import ScoreKind
+from eld_jax.sources.base import ReadOptions, Source
+from eld_jax.sources.formats.memory import from_memory
+from eld_jax.sources.images import find_images
+from eld_jax.sources.locate import as_location
+from eld_jax.table.folder import is_table
+from eld_jax.table.plain.scores import PlainScores, from_vector, read_ids, read_plain_scores
+from eld_jax.table.reader import read_table
+from eld_jax.table.scored_set import ScoredSet, Store
+
+
+def open_input(
+    value: Any,
+    name: str,
+    options: ReadOptions,
+    score_kind: ScoreKind | None = None,
+    source_root: str | None = None,
+) -> Source | ScoredSet:
+    """Scores are read at once. Images are only listed, so that mistakes show early."""
+    if isinstance(value, (str, os.PathLike)):
+        path = as_location(value)
+        if isinstance(path, Path) and is_table(path):
+            return read_table(path, options.columns, source_root)
+        if source := find_images([value], options):
+            return source
+        if not isinstance(path, Path):
+            raise InputError(f"{path} holds no images; a file of scores has to be a local one")
+        plain = read_plain_scores(path, options.column, score_kind, options.columns)
+        return _plain(str(path), plain, partial(read_ids, path, options.column))
+    is_list_of_numbers = isinstance(value, list) and value and isinstance(value[0], (int, float))
+    if is_list_of_numbers or getattr(value, "ndim", None) == 1:
+        return _plain(name, from_vector(np.asarray(value), name, score_kind))
+    return from_memory(value, options, name)
+
+
+def _plain(
+    name: str, plain: PlainScores, named: Callable[[], list[str] | None] = lambda: None
+) -> ScoredSet:
+    """Ids are read only if they are asked for."""
+    count = len(plain.energies)
+    makers = {
+        "energy": lambda: plain.energies,
+        "id": lambda: pa.array(named() or np.arange(count)).cast(pa.large_string()),
+    }
+
+    def read(columns: list[str]) -> Iterator[pa.RecordBatch]:
+        yield pa.record_batch({column: makers[column]() for column in columns})
+
+    return ScoredSet(name, Store(read, count, list(makers)), plain.unit, columns=plain.columns)

@@ -1,0 +1,239 @@
+"""Open some candidates and their reference, check that they can be compared, and score them."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from eld_jax.analysis.comparability import check_origins, in_one_unit, notice_upscaling
+from eld_jax.analysis.inputs import open_input
+from eld_jax.errors import InputError
+from eld_jax.measures.scorers.choice import ScorerLike, as_scorer, known_without_loading
+from eld_jax.options import ScoreKind, ValueRange
+from eld_jax.pipeline.scoring import score_source
+from eld_jax.sources.base import ReadOptions, Source
+from eld_jax.sources.batch import printable
+from eld_jax.sources.formats import text, tfds
+from eld_jax.sources.locate import as_location
+from eld_jax.sources.remote import without_secrets
+from eld_jax.sources.sampling import Sampling
+from eld_jax.table.columns import MISSING, Column
+from eld_jax.table.folder import is_table
+from eld_jax.table.scored_set import ScoredSet
+
+if TYPE_CHECKING:
+    from eld_jax.measures.scorers.scorer import Scorer
+
+_MAX_SUBSETS = 10_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    """How candidates and their reference are read.
+
+    Attributes:
+        reference: Real images or their scores. By default, the scorer's own.
+        limit: Use a uniform sample of this many of each candidate, and of a reference of images.
+        seed: Seeds that sample, and every other draw.
+        score_kind: `logp` negates plain scores whose column name does not say what they are.
+        candidate_column: The column or `.npz` key to read from the candidates.
+        reference_column: The same for the reference.
+        value_range: Black and white, for float images outside [0, 1].
+        source_root: Where the data of the score tables has moved to: one for all, or one each.
+        progress: Whether to show bars on a terminal.
+    """
+
+    reference: Any = None
+    limit: int | None = None
+    seed: int = 0
+    score_kind: ScoreKind | None = None
+    candidate_column: str | None = None
+    reference_column: str | None = None
+    value_range: ValueRange | None = None
+    source_root: str | Sequence[str] | None = None
+    progress: bool = True
+
+    @property
+    def sampling(self) -> Sampling:
+        return Sampling(self.limit, self.seed)
+
+
+class Scored(NamedTuple):
+    """A candidate and the reference in one unit. Times `factor`, that is `unit`."""
+
+    name: str
+    candidate: ScoredSet
+    reference: ScoredSet
+    factor: float
+    unit: str
+    subset: str | None = None
+
+    @property
+    def failures(self) -> tuple[str, ...]:
+        return tuple(each.failure for each in (self.reference, self.candidate) if each.failure)
+
+    def column(self, name: str) -> Column:
+        columns = self.candidate.columns
+        if name not in columns or (columns[name].codes == MISSING).all():
+            raise InputError(f"no image of {self.candidate.name} has a value of {name!r}")
+        return columns[name]
+
+    def split(self, by: str | None) -> Iterator["Scored"]:
+        if by is None:
+            yield self
+            return
+        if (count := len((column := self.column(by)).values)) > _MAX_SUBSETS:
+            raise InputError(
+                f"{self.name} has {count:,} values of {by}, over the limit of {_MAX_SUBSETS:,} "
+                "rows; --group allows for related images in one row"
+            )
+        for subset, rows in column.subsets():
+            name = f"{self.name}/{subset or '(none)'}"
+            yield self._replace(name=name, candidate=self.candidate.take(rows), subset=subset)
+
+
+@dataclass
+class Sets:
+    """Every path is checked on opening. Nothing is scored, and no scorer loaded, until needed."""
+
+    candidates: dict[str, Source | ScoredSet]
+    reference: Source | ScoredSet | None
+    given_scorers: Sequence[ScorerLike]
+    reading: Reading
+
+    @classmethod
+    def open(
+        cls,
+        candidates: Any,
+        scorers: Sequence[ScorerLike],
+        columns: Sequence[str | None],
+        reading: Reading,
+    ) -> "Sets":
+        asked = tuple(dict.fromkeys(filter(None, columns)))
+        options = ReadOptions(reading.candidate_column, reading.value_range, asked)
+        named, sampling = by_name(candidates), reading.sampling
+        if not named:
+            raise InputError("there are no candidates")
+        roots, opened = _roots(named, reading.source_root), {}
+        for name, value in named.items():
+            opened[name] = each = open_input(
+                value, name, options, reading.score_kind, roots.get(name)
+            )
+            if isinstance(each, ScoredSet) and reading.limit is not None:
+                opened[name] = each.take(each.sampled(sampling))
+        if reading.reference is None:
+            _refuse_plain_scores(opened)
+            return cls(opened, None, scorers, reading)
+        options = ReadOptions(reading.reference_column, reading.value_range)
+        real = open_input(reading.reference, "the reference", options, reading.score_kind)
+        return cls(opened, real, scorers, reading)
+
+    @property
+    def _given_scores(self) -> list[ScoredSet]:
+        inputs = *self.candidates.values(), self.reference
+        return [each for each in inputs if isinstance(each, ScoredSet)]
+
+    @cached_property
+    def scorers(self) -> list["Scorer"]:
+        tables = ((each.name, each.origin) for each in self._given_scores if each.origin)
+        table = next(tables, None)
+        return [as_scorer(each, table) for each in self.given_scorers]
+
+    def scored(self) -> Iterator[list[Scored]]:
+        """Each candidate in turn, by each scorer."""
+        if len(self.given_scorers) > 1 and (given := self._given_scores):
+            raise InputError(
+                f"{given[0].name} holds one scorer's scores; several scorers need images"
+            )
+        own = self._own_references() if self.reference is None else []
+        inputs = *self.candidates.values(), own[0] if self.reference is None else self.reference
+        check_origins(
+            [
+                (s.name, s.origin if isinstance(s, ScoredSet) else self.scorers[0].origin)
+                for s in inputs
+            ]
+        )
+        references = own if self.reference is None else self._score(self.reference)
+        for name, each in self.candidates.items():
+            yield [_paired(name, *pair) for pair in zip(self._score(each), references, strict=True)]
+
+    def _own_references(self) -> list[ScoredSet]:
+        tables = self._given_scores
+        if len(tables) == len(self.candidates) and (origin := tables[0].origin):
+            carried = next((each.reference for each in tables if each.reference), None)
+            if reference := known_without_loading(self.given_scorers[0], origin, carried):
+                return [ScoredSet.of_reference(reference, origin)]
+        return list(map(_own_reference, self.scorers))
+
+    def _score(self, each: Source | ScoredSet) -> list[ScoredSet]:
+        if isinstance(each, ScoredSet):
+            return [each]
+        reading = self.reading
+        return score_source(each, self.scorers, reading.sampling, progress=reading.progress)
+
+
+def _paired(name: str, candidate: ScoredSet, reference: ScoredSet) -> Scored:
+    scored = Scored(name, *in_one_unit(candidate, reference))
+    notice_upscaling(candidate, reference)
+    return scored
+
+
+def by_name(candidates: Any) -> dict[str, Any]:
+    if isinstance(candidates, Mapping):
+        return dict(candidates)
+    if not isinstance(candidates, (list, tuple)):
+        candidates = [candidates]
+    names = [_short_name(each) for each in candidates]
+    uses = Counter(names)
+    named: dict[str, Any] = {}
+    for number, (name, each) in enumerate(zip(names, candidates, strict=True), start=1):
+        if name is None:
+            name = f"candidate {number}"
+        elif uses[name] > 1:
+            name = without_secrets(os.fspath(each))
+        name = printable(name)
+        named[f"{name} ({number})" if name in named else name] = each
+    return named
+
+
+def _short_name(candidate: Any) -> str | None:
+    if not isinstance(candidate, (str, os.PathLike)):
+        return None
+    name = os.fspath(candidate).removeprefix(text.PREFIX)
+    return name if name.startswith(tfds.PREFIX) else as_location(name).name or name
+
+
+def _roots(named: dict[str, Any], given: str | Sequence[str] | None) -> dict[str, str]:
+    if not given:
+        return {}
+    roots = [os.fspath(given)] if isinstance(given, (str, os.PathLike)) else list(given)
+    tables = [
+        k for k, v in named.items() if isinstance(v, (str, os.PathLike)) and is_table(Path(v))
+    ]
+    if not tables or len(roots) not in (1, len(tables)):
+        raise InputError(
+            f"--source-root is for score tables, of which there are {len(tables)}; "
+            "give it once for all of them, or once for each"
+        )
+    return dict(zip(tables, roots * len(tables), strict=False))
+
+
+def _refuse_plain_scores(opened: dict[str, Source | ScoredSet]) -> None:
+    for each in opened.values():
+        if isinstance(each, ScoredSet) and each.origin is None:
+            raise InputError(
+                f"{each.name} holds plain scores, which do not say which scorer made them; give "
+                "real images' scores from the same scorer with --reference"
+            )
+
+
+def _own_reference(scorer: "Scorer") -> ScoredSet:
+    if scorer.own_reference is None:
+        raise InputError(
+            f"the scorer {scorer.name} has no reference for {scorer.preprocessing}; "
+            "give real images with --reference"
+        )
+    return ScoredSet.of_reference(scorer.own_reference, scorer.origin)

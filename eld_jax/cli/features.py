@@ -1,0 +1,44 @@
+"""`eld features`."""
+
+from typing import Annotated
+
+import typer
+
+from eld_jax.cli import options as opt
+
+
+def features(
+    candidates: Annotated[
+        list[str], typer.Argument(help="Images, score tables, or .npy features.")
+    ],
+    reference: Annotated[str, typer.Option(help="Real images, or their features.")],
+    resnet: opt.ResNet = None,
+    size: Annotated[
+        int | None, typer.Option(min=32, max=1024, help="The ResNet's input. [default: its own]")
+    ] = None,
+    reference_labels: Annotated[
+        str | None,
+        typer.Option(help="A .npy with a class for each row of the reference's features."),
+    ] = None,
+    limit: Annotated[
+        int, typer.Option(min=4, max=100_000, help="The sample of each set.")
+    ] = 10_000,
+    value_range: opt.ValueRangeOption = None,
+    as_json: opt.Json = False,
+    seed: opt.Seed = 0,
+) -> None:
+    """Measure FID, precision, recall and diversity on ResNet features, or on your own."""
+    from eld_jax.analysis.diagnostics import feature_diagnostics
+    from eld_jax.report import terminal
+
+    rows = feature_diagnostics(
+        candidates,
+        reference=reference,
+        resnet=resnet,
+        size=size,
+        reference_labels=reference_labels,
+        limit=limit,
+        seed=seed,
+        value_range=value_range,
+    )
+    (terminal.print_json if as_json else terminal.print_features)(rows)

@@ -1,0 +1,39 @@
+"""How a command ends: its result, its report, and its exit status."""
+
+import logging
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from eld_jax.cli import options as opt
+from eld_jax.errors import InputError
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Output:
+    as_json: opt.Json = False
+    report: opt.Report = None
+
+    def __post_init__(self) -> None:
+        """Before any work is done."""
+        if self.report is not None:
+            from eld_jax.report.page import check_report_path
+
+            check_report_path(self.report)
+
+    def finish(
+        self, result: Any, in_words: Callable[[Any], None], seed: int, failures: Iterable[str]
+    ) -> None:
+        """Print, and write the report. Then fail if too many images were skipped."""
+        from eld_jax.report.terminal import print_json
+
+        (print_json if self.as_json else in_words)(result)
+        if self.report is not None:
+            from eld_jax.report.page import write_report
+
+            write_report(result, self.report, seed=seed)
+            log.info("The report is %s", self.report)
+        if messages := dict.fromkeys(failures):
+            raise InputError("; ".join(messages))

@@ -1,0 +1,54 @@
+"""`eld score`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from eld_jax.cli import options as opt
+from eld_jax.errors import InputError
+from eld_jax.progress import inert
+
+
+def score(
+    sources: Annotated[
+        list[str],
+        typer.Argument(help="A folder, file, pattern, URL or tfds:NAME. Several make one source."),
+    ],
+    output: Annotated[str, typer.Option("--output", "-o", help="The score table: a folder.")],
+    *,
+    scorer: opt.ScorerOption = None,
+    limit: opt.Limit = None,
+    seed: opt.Seed = 0,
+    source_root: Annotated[
+        str | None, typer.Option(help="Where the table's data has moved to.")
+    ] = None,
+    column: opt.Column = None,
+    value_range: opt.ValueRangeOption = None,
+    scoring: opt.Scoring,
+    hosts: opt.Hosts,
+) -> None:
+    """Write one energy per image. A rerun scores only what is missing or changed."""
+    hosts.join()
+
+    from eld_jax.pipeline.update import score_to_table
+    from eld_jax.table.folder import SKIPPED
+
+    update = score_to_table(
+        sources,
+        output,
+        scoring.of(scorer),
+        limit=limit,
+        seed=seed,
+        value_range=value_range,
+        column=column,
+        source_root=source_root,
+    )
+    summary = (
+        f"{output}: {update.scored + update.kept:,} rows; {update.scored:,} scored, "
+        f"{update.kept:,} kept, {update.dropped:,} dropped, {len(update.skipped):,} skipped"
+    )
+    listing = f" (listed in {Path(output, SKIPPED)})" if update.skipped else ""
+    print(inert(summary + listing + (f"; limited by {update.limit}" if update.limit else "")))
+    if update.failure:
+        raise InputError(f"{update.failure}; the rest are in the table")

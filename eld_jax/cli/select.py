@@ -1,0 +1,104 @@
+"""`eld select`."""
+
+import re
+from typing import Annotated, Any
+
+import typer
+
+from eld_jax.cli import options as opt
+from eld_jax.cli.output import Output
+from eld_jax.errors import InputError
+from eld_jax.options import ExportFormat, SelectionMethod
+
+
+def select(
+    pools: opt.Pools,
+    n: Annotated[int, typer.Option("-n", min=1, help="How many images to pick.")],
+    manifest: Annotated[
+        str, typer.Option("--output", "-o", help="The manifest: .parquet or .csv.")
+    ],
+    *,
+    method: Annotated[
+        SelectionMethod, typer.Option(help="quantile gives the least pELD.")
+    ] = "quantile",
+    export: Annotated[str | None, typer.Option(help="Copy the images to this new folder.")] = None,
+    export_format: Annotated[
+        ExportFormat, typer.Option(help="Loose files, or tar shards.")
+    ] = "folder",
+    shard_size: Annotated[int, typer.Option(min=1, help="Images in each exported shard.")] = 10_000,
+    by: opt.By = None,
+    cap: Annotated[
+        list[str] | None,
+        typer.Option(metavar="[SOURCE=]N|P%", help="The most from a source. Repeatable."),
+    ] = None,
+    quota: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="equal|[LABEL=]N|P%", help="Exactly this many of a label. Repeatable."
+        ),
+    ] = None,
+    quota_column: Annotated[str, typer.Option(help="The column that quotas count.")] = "label",
+    keep_blanks: Annotated[bool, typer.Option("--keep-blanks", help="Allow blank frames.")] = False,
+    features: Annotated[
+        list[str] | None, typer.Option(help="For fid: a .npy or .npz of features for each pool.")
+    ] = None,
+    reference_features: Annotated[
+        str | None, typer.Option(help="For fid: real images, or a .npy. [default: --reference]")
+    ] = None,
+    resnet: opt.ResNet = None,
+    scorer: opt.ScorerOption = None,
+    output: Output,
+    reading: opt.Reading,
+    scoring: opt.Scoring,
+) -> None:
+    """Pick the images that best cover real images' energies."""
+    from eld_jax.curation.export import export_selection
+    from eld_jax.curation.manifest import check_manifest_path, write_manifest
+    from eld_jax.curation.selecting import select_images
+    from eld_jax.files import as_output, require_vacant
+    from eld_jax.report.terminal import print_selection
+
+    check_manifest_path(manifest)
+    if export is not None:
+        require_vacant(as_output(export))
+    is_equal = [each.strip().lower() for each in quota or []] == ["equal"]
+    selection = select_images(
+        pools,
+        n,
+        method=method,
+        scorer=scoring.of(scorer),
+        by=by,
+        cap=_amounts("--cap", cap),
+        quota="equal" if is_equal else _amounts("--quota", quota),
+        quota_column=quota_column,
+        keep_blanks=keep_blanks,
+        features=features or (),
+        reference_features=reference_features,
+        resnet=resnet,
+        **vars(reading),
+    )
+    seed = reading.seed
+    if export is not None:  # First, as the manifest may be asked for in the same folder.
+        export_selection(selection, export, format=export_format, shard_size=shard_size, seed=seed)
+    write_manifest(selection.manifest(), manifest)
+    output.finish(selection, print_selection, seed, selection.pool.failures)
+
+
+def _amounts(option: str, texts: list[str] | None) -> Any:
+    amounts: dict[str | None, int | float] = {}
+    for text in texts or []:
+        name, equals, amount = text.rpartition("=")
+        key, amount = name if equals else None, amount.strip()
+        if key in amounts:
+            raise InputError(f"{option} is given twice for {key or 'all'}")
+        if re.fullmatch(r"\d{1,12}|\d{1,3}([,_]\d{3}){1,3}", amount):
+            amounts[key] = int(re.sub("[,_]", "", amount))
+        elif (match := re.fullmatch(r"(\d{1,3}(?:\.\d+)?) ?%", amount)) and float(match[1]) <= 100:
+            amounts[key] = float(match[1]) / 100
+        elif re.fullmatch(r"0?\.\d+", amount):
+            amounts[key] = float(amount)
+        else:
+            raise InputError(
+                f"{option} takes a count or a share, as in 500, 30% or NAME=500, not {text!r}"
+            )
+    return amounts or None

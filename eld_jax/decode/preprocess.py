@@ -1,0 +1,110 @@
+"""The one path from a picture to the pixels that a scorer sees."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from jaxtyping import Float32, UInt8
+from PIL import Image
+
+from eld_jax.errors import InputError
+from eld_jax.options import Resize
+
+_FILTERS = {"box": Image.Resampling.BOX, "bicubic": Image.Resampling.BICUBIC}
+_MAX_ASPECT = 16
+LUMA = (0.299, 0.587, 0.114)
+
+
+class Preparation(Protocol):
+    """How a measure wants its pixels."""
+
+    @property
+    def image_shape(self) -> tuple[int, int, int]: ...
+
+    def __call__(self, picture: Image.Image) -> UInt8[np.ndarray, "h w c"]:
+        """`picture` is opaque and 8-bit: mode L or RGB."""
+        ...
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    """Squash the whole image to one size.
+
+    `box` resizes in RGB and then takes luma, as ImageNet64 was made. `bicubic` takes luma first,
+    as the official ELD release does. With `is_text`, the input is passages of `width` tokens.
+    """
+
+    height: int = 64
+    width: int = 64
+    channels: int = 1
+    resize: Resize = "box"
+    is_text: bool = False
+
+    def __post_init__(self) -> None:
+        if self.resize not in _FILTERS:
+            raise InputError(f"resize must be box or bicubic, not {self.resize!r}")
+        if self.channels not in (1, 3) or min(self.height, self.width) < 1:
+            raise InputError(f"images cannot have the shape {self.image_shape}")
+
+    def __str__(self) -> str:
+        if self.is_text:
+            return f"passages of {self.width} characters"
+        colour = "gray" if self.channels == 1 else "RGB"
+        return f"{self.width}x{self.height} {colour}, {self.resize} filter"
+
+    @property
+    def image_shape(self) -> tuple[int, int, int]:
+        return self.height, self.width, self.channels
+
+    @property
+    def dimensions(self) -> int:
+        return self.height * self.width * self.channels
+
+    def __call__(self, picture: Image.Image) -> UInt8[np.ndarray, "h w c"]:
+        if self.resize == "bicubic":
+            picture = self._in_mode(picture)
+        picture = picture.resize((self.width, self.height), _FILTERS[self.resize])
+        return np.asarray(self._in_mode(picture)).reshape(self.image_shape)
+
+    def of_right_size(self, stack: UInt8[np.ndarray, "n h w *c"]) -> UInt8[np.ndarray, "n h w c"]:
+        """Images that need no resizing pass as one tall picture."""
+        if stack.shape[3:] != ((3,) if self.channels == 3 else ()):
+            tall = Image.fromarray(stack.reshape(-1, *stack.shape[2:]))
+            stack = np.asarray(self._in_mode(tall))
+        return stack.reshape(-1, *self.image_shape)
+
+    def _in_mode(self, picture: Image.Image) -> Image.Image:
+        mode = "L" if self.channels == 1 else "RGB"
+        return picture if picture.mode == mode else picture.convert(mode)
+
+    def resize_weights(self, before: int, after: int) -> Float32[np.ndarray, "after before"]:
+        """The filter along one axis as a matrix, taken from Pillow so that the two agree."""
+        identity = Image.fromarray(np.eye(before, dtype=np.float32))
+        return np.asarray(identity.resize((before, after), _FILTERS[self.resize]))
+
+
+@dataclass(frozen=True)
+class CentreCrop:
+    """A classifier's preprocessing: a square in colour, `share` of the shorter side."""
+
+    side: int
+    share: float
+    interpolation: str
+
+    @property
+    def image_shape(self) -> tuple[int, int, int]:
+        return self.side, self.side, 3
+
+    def __call__(self, picture: Image.Image) -> UInt8[np.ndarray, "side side 3"]:
+        # Enlarging the whole of a long thin picture could fill the memory.
+        picture = _centre(picture, [min(s, _MAX_ASPECT * min(picture.size)) for s in picture.size])
+        shorter = int(self.side / self.share)
+        width, height = (shorter * side // min(picture.size) for side in picture.size)
+        kind = _FILTERS["bicubic"] if self.interpolation == "bicubic" else Image.Resampling.BILINEAR
+        resized = picture.convert("RGB").resize((width, height), kind)
+        return np.asarray(_centre(resized, [self.side] * 2))
+
+
+def _centre(picture: Image.Image, size: list[int]) -> Image.Image:
+    left, top = (round((whole - part) / 2) for whole, part in zip(picture.size, size, strict=True))
+    return picture.crop((left, top, left + size[0], top + size[1]))

@@ -1,0 +1,1 @@
+"""Whatever turns a batch of pixels into named columns: scorers, encoders and hashes."""

@@ -1,0 +1,42 @@
+"""A measure: how it wants an image's pixels, and a function from a batch of them to columns."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from eld_jax.decode.batches import Stack
+from eld_jax.decode.preprocess import Preparation
+
+# Each has a row for each image.
+Columns = Mapping[str, Any]
+
+
+class DeviceFunction(Protocol):
+    """It is called in the main process, and is most efficient on `batch_size` images."""
+
+    @property
+    def batch_size(self) -> int: ...
+
+    def start(self, pixels: Stack) -> Callable[[], Columns]:
+        """Returns at once. Calling the result waits for the devices."""
+        ...
+
+
+@dataclass(frozen=True)
+class HostMeasure:
+    """It runs in the workers, so its function pickles and needs no JAX."""
+
+    preparation: Preparation
+    fingerprint: str
+    function: Callable[[Stack], Columns]
+
+
+@dataclass(frozen=True)
+class DeviceMeasure:
+    preparation: Preparation
+    fingerprint: str
+    function: DeviceFunction
+
+
+# Two with equal preparations and fingerprints give the same columns, so only one of them is run.
+Measure = HostMeasure | DeviceMeasure

@@ -1,0 +1,1 @@
+"""The models of Guth, Kadkhodaie and Simoncelli (2025), and their files."""

@@ -1,0 +1,1 @@
+"""Density models: the protocol, the registry, and one file for each kind."""

@@ -1,0 +1,1 @@
+"""The one loop that runs measures over a source, and what is built on it."""

@@ -1,0 +1,131 @@
+"""Score a source into memory."""
+
+import dataclasses
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+from jaxtyping import Float32
+
+from eld_jax.decode.preprocess import Preprocessing
+from eld_jax.errors import InputError
+from eld_jax.measures.base import Measure
+from eld_jax.measures.pixels import hash_and_contrast
+from eld_jax.measures.scorers.choice import ScorerLike, as_scorer
+from eld_jax.options import ValueRange
+from eld_jax.pipeline import half_check
+from eld_jax.pipeline.loop import run_measures
+from eld_jax.sources.base import ReadOptions, Source
+from eld_jax.sources.formats.text import cut_for
+from eld_jax.sources.images import open_images, open_paths
+from eld_jax.sources.sampling import Sampling
+from eld_jax.sources.skipped import Skipped, report_skipped
+from eld_jax.table.scored_set import ScoredSet, Store
+
+if TYPE_CHECKING:
+    from eld_jax.measures.scorers.scorer import Scorer
+
+_BATCHES_PER_PART = 256
+
+
+def prepared(
+    source: Source, scorers: Sequence["Scorer"], sampling: Sampling, *, progress: bool
+) -> Source:
+    """The part of a source that is to be scored, once the scorers are known to suit it."""
+    preprocessings = {scorer.preprocessing for scorer in scorers}
+    if len(preprocessings) > 1 and any(each.is_text for each in preprocessings):
+        raise InputError("scorers of text can be compared only if their passages are of one length")
+    source = sampling.of_source(cut_for(source, scorers[0].preprocessing), progress=progress)
+    for scorer in scorers:
+        source = half_check.checked(source, scorer)
+    return source
+
+
+def scored_rows(
+    source: Source, scorers: Sequence["Scorer"], on_skip: Callable[[Skipped], None], progress: bool
+) -> Iterator[tuple[list[pa.RecordBatch], str]]:
+    """A table's rows by each scorer, and what limits the run."""
+    measures: list[Measure] = [
+        *(scorer.measure for scorer in scorers),
+        *(hash_and_contrast(scorer.preprocessing) for scorer in scorers),
+    ]
+    for rows, columns, limit in run_measures(source, measures, on_skip, progress=progress):
+        pairs = zip(columns, columns[len(scorers) :], strict=False)
+        yield [_with_columns(rows, **energy, **of_pixels) for energy, of_pixels in pairs], limit
+
+
+def _with_columns(rows: pa.RecordBatch, hash: np.ndarray, **numbers: np.ndarray) -> pa.RecordBatch:
+    hashes = pa.Array.from_buffers(pa.binary(16), len(hash), [None, pa.py_buffer(hash)])
+    arrays = [*rows.columns, hashes, *numbers.values()]
+    return pa.record_batch(arrays, names=[*rows.schema.names, "hash", *numbers])
+
+
+def score_source(
+    source: Source, scorers: Sequence["Scorer"], sampling: Sampling, *, progress: bool
+) -> list[ScoredSet]:
+    """By each scorer, from one decoding of each image."""
+    source = prepared(source, scorers, sampling, progress=progress)
+    skipped: list[Skipped] = []
+
+    def on_skip(image: Skipped) -> None:
+        if source.stored is None:  # The caller lines the energies up with its own images.
+            raise InputError(f"{source.name}: image {image.id} {image.cause}")
+        skipped.append(image)
+
+    parts: list[list[pa.RecordBatch]] = [[] for _ in scorers]
+    for step, (batches, _) in enumerate(scored_rows(source, scorers, on_skip, progress), start=1):
+        for own, batch in zip(parts, batches, strict=True):
+            own.append(batch)
+            if step % _BATCHES_PER_PART == 0:  # Small batches take far more room than their rows.
+                own[-_BATCHES_PER_PART:] = [pa.concat_batches(own[-_BATCHES_PER_PART:])]
+    count = sum(map(len, parts[0]))
+    failure = report_skipped(source.name, skipped, count, len(source.shards))
+    if count == 0:
+        raise InputError(failure or f"{source.name} holds no images")
+
+    def as_set(own: list[pa.RecordBatch], scorer: "Scorer") -> ScoredSet:
+        store = Store.of(pa.Table.from_batches(own), _reopener(source, scorer.preprocessing))
+        columns = {name: store.text(name) for name in source.options.columns}
+        about = {"skipped": len(skipped), "failure": failure, "columns": columns}
+        return ScoredSet(source.name, store, origin=scorer.origin, **about)  # type: ignore[arg-type]
+
+    return list(map(as_set, parts, scorers))
+
+
+def _reopener(source: Source, preprocessing: Preprocessing) -> Callable[[bool], Source] | None:
+    def reopen(with_sidecars: bool) -> Source:
+        if source.stored is None or not with_sidecars:
+            return source
+        options = dataclasses.replace(source.options, with_sidecars=True)
+        return cut_for(open_paths(source.stored.given, options), preprocessing)
+
+    return None if source.is_stream else reopen
+
+
+def score(
+    images: Any,
+    scorer: ScorerLike = None,
+    *,
+    limit: int | None = None,
+    seed: int = 0,
+    value_range: ValueRange | None = None,
+    column: str | None = None,
+    progress: bool = True,
+) -> Float32[np.ndarray, " n"]:
+    """Each image's energy in nats, in the order of the source.
+
+    Args:
+        images: A path, URL or pattern, an array, or an iterable of batches. At a path, an
+            unreadable image is logged and left out; `score_to_table` keeps ids. In memory it is
+            an error.
+        scorer: A scorer, or what `load_scorer` takes.
+        limit: Score only a uniform sample of this many.
+        seed: Seeds that sample.
+        value_range: Black and white, for arrays that are not 8-bit or in [0, 1].
+        column: The Parquet column or `.npz` key, where several hold images.
+        progress: Whether to show a bar on a terminal.
+    """
+    source = open_images(images, ReadOptions(column, value_range))
+    (scored,) = score_source(source, [as_scorer(scorer)], Sampling(limit, seed), progress=progress)
+    return scored.energies.copy()

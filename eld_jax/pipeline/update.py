@@ -1,0 +1,194 @@
+"""Bring a score table up to date with its source, scoring only what is missing or changed.
+
+Hosts agree on the work at the start, and then go their own ways. Each holds a lock while it writes.
+The system frees it when the host ends or dies, which is how the others learn of either.
+"""
+
+import os
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import NamedTuple
+
+import filelock
+import jax
+import xxhash
+from msgspec.structs import replace
+
+from eld_jax.errors import InputError
+from eld_jax.files import as_path, hold, is_url, is_vacant, remove_partial_files
+from eld_jax.measures.scorers.choice import ScorerLike, as_scorer
+from eld_jax.measures.scorers.scorer import Scorer
+from eld_jax.options import ValueRange
+from eld_jax.pipeline import hosts, resume
+from eld_jax.pipeline.scoring import prepared, scored_rows
+from eld_jax.pipeline.writer import Note, PartWriter, counting, restart_notes
+from eld_jax.sources.base import ReadOptions, Source
+from eld_jax.sources.images import Name, open_paths
+from eld_jax.sources.sampling import Sampling
+from eld_jax.sources.skipped import Skipped, report_skipped
+from eld_jax.table import folder as table
+from eld_jax.table.schema import SCHEMA, Origin
+
+
+class TableUpdate(NamedTuple):
+    """Row counts of one run, over all its hosts.
+
+    Attributes:
+        failure: A message if over 1% of the images or shards were skipped.
+        limit: What held this host back at the end: "decoding" or "the device".
+    """
+
+    scored: int
+    kept: int
+    dropped: int
+    skipped: list[Skipped]
+    failure: str | None
+    limit: str | None
+
+
+def score_to_table(
+    images: Name | Sequence[Name],
+    output: Name,
+    scorer: ScorerLike = None,
+    *,
+    limit: int | None = None,
+    seed: int = 0,
+    value_range: ValueRange | None = None,
+    column: str | None = None,
+    source_root: str | None = None,
+    progress: bool = True,
+) -> TableUpdate:
+    """`eld score`: write or update a table with one row per image.
+
+    `images` is a path, a URL, a pattern, or a list of them. `source_root` is where the table's
+    data has moved to. A rerun that names no scorer uses the table's own. The rest is as for
+    `score`. After `jax.distributed.initialize`, every host makes this call.
+    """
+    with ExitStack() as locks:
+        with hosts.together():
+            if is_url(os.fspath(output)):
+                raise InputError("a score table is written to a folder, not to a URL")
+            path = as_path(output)
+            names = [images] if isinstance(images, (str, os.PathLike)) else images
+            whole = open_paths(names, ReadOptions(column, value_range))
+            loaded, sampling = as_scorer(scorer, _made_with(path)), Sampling(limit, seed)
+            source = prepared(whole, [loaded], sampling, progress=progress)
+            description = _describe(source, loaded, sampling)
+        hosts.require_equal(_digest(source, description), "sources, scorers or options")
+        with hosts.together():
+            if hosts.is_first():
+                locks.enter_context(hold(path, "; for one run on several hosts, add --distributed"))
+                dropped = _prepare(path, description, source, source_root)
+        dropped = hosts.from_first(dropped if hosts.is_first() else 0)
+        return _Run(path, description, dropped).score(source, loaded, progress)
+
+
+def _describe(source: Source, scorer: Scorer, sampling: Sampling) -> table.Description:
+    assert source.stored is not None
+    options, span = source.options, source.options.value_range
+    return table.Description(
+        source=list(source.stored.paths),
+        root=str(source.stored.root),
+        read_options=table.HowRead(
+            options.column, (float(span[0]), float(span[1])) if span else None
+        ),
+        origin=scorer.origin,
+        precision=scorer.precision,
+        limit=sampling.limit,
+        seed=sampling.seed,
+        shards=len(source.shards),
+    )
+
+
+def _digest(source: Source, description: table.Description) -> bytes:
+    """Hosts may see one source at different paths, but must see the same shards."""
+    job = description.origin.fingerprint, description.precision, description.limit, description.seed
+    shards = [(shard.file, shard.count) for shard in source.shards]
+    return xxhash.xxh3_64_digest(repr((job, shards)).encode())
+
+
+def _made_with(output: Path) -> tuple[str, Origin] | None:
+    """Refuses a folder that holds anything but a table."""
+    if is_vacant(output):
+        return None
+    if not table.is_table(output):
+        raise InputError(f"{output} exists and is not a score table; choose another output")
+    origin = table.read_description(output).origin
+    return (str(output), origin) if table.parts(output) else None
+
+
+def _prepare(
+    output: Path, description: table.Description, source: Source, moved_to: str | None
+) -> int:
+    """Mark the table unfinished and drop its stale rows. Returns how many went."""
+    for path in output.glob(".host-*.lock"):  # A host may outlive the first host of its run.
+        try:
+            with filelock.FileLock(path, timeout=0):
+                pass
+        except filelock.Timeout:
+            raise InputError(f"a host of another run is still writing {output}") from None
+    resume.drop_damaged_parts(output)
+    if table.count_rows(output):
+        resume.refuse_another_job(output, description, source, moved_to)
+    remove_partial_files(output)
+    table.write_description(output, description)
+    restart_notes(output)
+    return resume.drop_stale_rows(output, source)
+
+
+class _Run:
+    def __init__(self, output: Path, description: table.Description, dropped: int):
+        self._output, self._description, self._dropped = output, description, dropped
+        self._host, self._hosts = jax.process_index(), jax.process_count()
+
+    def score(self, source: Source, scorer: Scorer, progress: bool) -> TableUpdate:
+        with ExitStack() as at_end:
+            with hosts.together():
+                at_end.enter_context(self._lock(self._host))
+                known = Note.read(Note.path(self._output, 0)).counts
+                note = Note(counts=dict(known) if self._host == 0 else {})
+                if self._description.limit is None:
+                    source = source.with_shards([counting(s, note.counts) for s in source.shards])
+                shards, kept = resume.unfinished(self._output, source, known)
+                writer = PartWriter(self._output, self._host, note)
+            hosts.part_ways()
+            share = source.with_shards(shards[self._host :: self._hosts])
+            steps, limit = scored_rows(share, [scorer], note.skipped.append, progress), None
+            try:
+                with hosts.stop_requests() as stop, closing(steps):  # type: ignore[type-var]
+                    for (rows,), limit in steps:  # noqa: B007
+                        writer.add(rows)
+                        if stop.is_set():
+                            raise InputError("stopped; the same command carries on from here")
+                note.is_finished = True
+            finally:
+                writer.flush()
+        return self._finish(source, scorer, kept, limit)
+
+    def _lock(self, host: int) -> filelock.BaseFileLock:
+        return filelock.FileLock(self._output / f".host-{host}.lock")
+
+    def _finish(self, source: Source, scorer: Scorer, kept: int, limit: str | None) -> TableUpdate:
+        notes = []
+        for host in range(self._hosts):
+            with self._lock(host):
+                notes.append(Note.read(Note.path(self._output, host)))
+        if lost := [str(host) for host, note in enumerate(notes) if not note.is_finished]:
+            raise InputError(
+                f"host {', '.join(lost)} stopped early; the work so far is kept in {self._output}, "
+                "and the same command does the rest"
+            )
+        scored = sum(note.written for note in notes)
+        skipped = [each for note in notes for each in note.skipped]
+        if self._host == 0:
+            if not table.parts(self._output):  # So that readers find the columns.
+                table.write_part(table.part_path(self._output, 0, 0), SCHEMA.empty_table())
+            table.write_skipped(self._output, skipped)
+            reference = table.write_reference(self._output, scorer.own_reference)
+            finished = replace(self._description, rows=kept + scored, reference=reference)
+            table.write_description(self._output, finished)
+        failure = report_skipped(source.name, skipped, kept + scored, len(source.shards))
+        if kept + scored == 0 and not failure:
+            raise InputError(f"{source.name} holds no images")
+        return TableUpdate(scored, kept, self._dropped, skipped, failure, limit)

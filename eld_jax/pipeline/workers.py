@@ -1,0 +1,184 @@
+"""Read, decode and measure a source's pieces on every core, a bounded way ahead of their use."""
+
+import os
+import signal
+import threading
+import time
+import warnings
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from functools import partial
+from itertools import repeat, takewhile
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from eld_jax.decode.batches import Stack, decode_batch
+from eld_jax.decode.preprocess import Preparation
+from eld_jax.errors import InputError, Unreadable
+from eld_jax.measures.base import Columns, HostMeasure
+from eld_jax.sources.base import PIECE_BYTES, Piece, ReadOptions, Request, Shard, Source
+from eld_jax.sources.skipped import Skipped
+from eld_jax.threads import available_cores, in_order
+
+# Parsing an image holds the GIL, which caps threads at a few cores. Processes take half a second
+# to start, so they come in once a source has proved large.
+IMAGES_BEFORE_PROCESSES = 4096
+_FEW_CORES = 3
+_MOST_PER_PIECE = 512
+
+
+class Worked(NamedTuple):
+    """The usable images of a piece: what is known of them, and each measure's part."""
+
+    rows: pa.RecordBatch
+    columns: Sequence[Columns]
+    stacks: list[Stack]
+    skipped: list[Skipped]
+
+
+@dataclass(frozen=True)
+class Work:
+    """`kept` are the preparations whose pixels are needed afterwards."""
+
+    name: str
+    options: ReadOptions
+    measures: Sequence[HostMeasure]
+    kept: Sequence[Preparation]
+
+    @property
+    def preparations(self) -> list[Preparation]:
+        return list(dict.fromkeys([*(each.preparation for each in self.measures), *self.kept]))
+
+    def __call__(self, piece: Piece) -> Worked:
+        batch, preparations = piece(), self.preparations
+        stacks, sizes, formats, faults = decode_batch(
+            batch.contents, preparations, self.options.value_range
+        )
+        rows = batch.with_columns(self.options.columns)
+        about = {"width": sizes[:, 0], "height": sizes[:, 1], "format": formats}
+        for name, values in about.items():
+            rows = rows.append_column(name, pa.array(values))
+        skipped = []
+        for row, fault in faults.items():
+            if isinstance(fault, InputError):
+                raise InputError(f"{self.name}, image {rows['id'][row]}: {fault}")
+            skipped.append(Skipped(rows["id"][row].as_py(), str(fault)))
+        if faults:
+            usable = np.delete(np.arange(len(rows)), list(faults))
+            rows, stacks = rows.take(usable), [stack[usable] for stack in stacks]
+        of = dict(zip(preparations, stacks, strict=True))
+        columns = [each.function(of[each.preparation]) for each in self.measures]
+        return Worked(rows, columns, [of[each] for each in self.kept], skipped)
+
+
+def work_through(source: Source, work: Work, *, ahead: int = 0) -> Iterator[Worked | Skipped]:
+    """In the source's order. `ahead` images or more are kept in progress."""
+    values = sum(int(np.prod(each.image_shape)) for each in work.preparations)
+    most = min(max(PIECE_BYTES // values, 1), _MOST_PER_PIECE)
+    window = 2 * available_cores() + -(-ahead // most)
+    pending: deque[tuple[Shard, Future[Worked]]] = deque()
+    damaged = None
+
+    def finish() -> Iterator[Worked | Skipped]:
+        nonlocal damaged
+        shard, job = pending.popleft()
+        if shard is not damaged:
+            try:
+                yield (worked := job.result())
+                pools.seen += len(worked.rows)
+            except Unreadable as damage:
+                yield (damaged := shard).skipped(damage)
+
+    with closing(_Pools(source)) as pools:
+        request = Request(most=most, run=lambda job: pools.submit(job).result())
+        plan = _plan(source, request)
+        if source.stored:  # Listing a shard, or waiting for a server, must not hold up the others.
+            steps = in_order(repeat(partial(next, plan, None)), 1, window)
+            plan = takewhile(bool, pools.at_end.enter_context(closing(steps)))  # type: ignore[arg-type, type-var]
+        try:
+            for shard, piece in plan:
+                fails = isinstance(piece, _Failure)
+                job = pools.submit(partial(work, piece), shard.travels and not fails)
+                pending.append((shard, job))
+                while len(pending) > (0 if fails else window):
+                    yield from finish()
+            while pending:
+                yield from finish()
+        except BrokenExecutor as error:
+            raise InputError(f"a process decoding {source.name} died, perhaps of memory") from error
+
+
+@dataclass(frozen=True)
+class _Failure:
+    """Stands in for a piece, so that all that came before the error is finished first."""
+
+    error: Exception
+
+    def __call__(self) -> Any:
+        raise self.error
+
+
+def _plan(source: Source, request: Request) -> Iterator[tuple[Shard, Piece]]:
+    for shard in source.shards:
+        try:
+            yield from zip(repeat(shard), shard.read(request))
+        except InputError as error:
+            yield shard, _Failure(error)
+            if not isinstance(error, Unreadable):
+                return
+
+
+class _Pools:
+    def __init__(self, source: Source):
+        self.seen, self.at_end = 0, ExitStack()
+        self._cores, self._count = available_cores(), source.count
+        self._threads = ThreadPoolExecutor(self._cores, thread_name_prefix="decode")
+        self.at_end.callback(self._threads.shutdown, cancel_futures=True)
+        self._processes: Executor | None = None
+        self._starting = threading.Lock()
+        self.close = self.at_end.close
+
+    def submit(self, job: Callable[[], Any], travels: bool = True) -> Future:
+        with self._starting:
+            if travels and self._processes is None and self._is_large():
+                self._processes = self._start_processes()
+        return ((travels and self._processes) or self._threads).submit(job)
+
+    def _is_large(self) -> bool:
+        if self._count is None:
+            return self.seen >= IMAGES_BEFORE_PROCESSES
+        if self._cores <= _FEW_CORES:
+            return self._count >= 8 * IMAGES_BEFORE_PROCESSES
+        return self._count >= IMAGES_BEFORE_PROCESSES
+
+    def _start_processes(self) -> Executor:
+        """Unlike the standard library's, loky's workers need no `__main__` guard."""
+        import loky
+
+        processes = loky.ProcessPoolExecutor(
+            self._cores, initializer=_start_worker, initargs=(os.getpid(),), env=_ONE_THREAD
+        )
+        self.at_end.callback(processes.shutdown, kill_workers=True)
+        return processes
+
+
+_ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+
+
+def _start_worker(parent: int) -> None:
+    """Ctrl-C and a scheduler's SIGTERM reach every process, and the main one decides."""
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_IGN)
+    warnings.filterwarnings("ignore", module=r"PIL\.")
+
+    def end_with_parent() -> None:
+        while os.getppid() == parent:
+            time.sleep(1)
+        os._exit(1)
+
+    threading.Thread(target=end_with_parent, daemon=True).start()

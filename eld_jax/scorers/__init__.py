@@ -1,1 +1,0 @@
-"""Density models, and the scorers made from them."""

@@ -1,1 +1,0 @@
-"""From sources to energies, and from energies to comparisons."""

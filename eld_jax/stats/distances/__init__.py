@@ -1,0 +1,1 @@
+"""How far one sample lies from another."""

@@ -1,0 +1,1 @@
+"""How much of a distance is sampling noise."""

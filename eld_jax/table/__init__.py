@@ -1,0 +1,1 @@
+"""A scored set, in memory and on disk."""

@@ -1,0 +1,144 @@
+"""The score table's format: Parquet parts, and other files that Parquet readers pass over."""
+
+import json
+import re
+from pathlib import Path
+
+import msgspec
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from eld_jax import files
+from eld_jax.errors import InputError, reading
+from eld_jax.options import ValueRange
+from eld_jax.sources.locate import as_location
+from eld_jax.sources.skipped import Skipped
+from eld_jax.table.reference import Reference, StoredReference
+from eld_jax.table.schema import SCHEMA, Origin
+
+FORMAT_VERSION = 2
+DESCRIPTION = "_table.json"
+SKIPPED = "_skipped.json"
+_REFERENCE = "_reference.safetensors"
+
+_PART = re.compile(r"part-(\d{6,})-\d{4,}\.parquet")
+_REPEATING = ["width", "height", "format", "label", "shard", "size", "stamp"]
+# These would not shrink.
+_UNCOMPRESSED = ("energy", "hash", "contrast")
+
+
+class HowRead(msgspec.Struct, frozen=True):
+    column: str | None
+    value_range: ValueRange | None
+
+
+class Description(files.Versioned, frozen=True, kw_only=True):
+    """How a table was made.
+
+    Attributes:
+        source: The paths or patterns that were scored.
+        root: What the `shard` column is relative to.
+        rows: None until a run has finished.
+        reference: None if the scorer has none, and in format 1.
+    """
+
+    format_version: int = FORMAT_VERSION
+    source: list[str]
+    root: str
+    read_options: HowRead
+    origin: Origin
+    precision: str
+    limit: int | None
+    seed: int
+    shards: int
+    rows: int | None = None
+    reference: StoredReference | None = None
+
+    def moved_to(self, root: str | None) -> "Description":
+        """The same table, of data that now lies under `root`."""
+        if root is None:
+            return self
+        location = as_location(root)
+        if isinstance(location, Path):
+            if not location.is_dir():
+                raise InputError(f"--source-root {root} is not a folder")
+            location = location.resolve()
+        source = [path.replace(self.root, str(location), 1) for path in self.source]
+        return msgspec.structs.replace(self, source=source, root=str(location))
+
+
+def is_table(path: Path) -> bool:
+    return (path / DESCRIPTION).is_file()
+
+
+def parts(table: Path) -> list[Path]:
+    return sorted(path for path in table.iterdir() if _PART.fullmatch(path.name))
+
+
+def part_path(table: Path, number: int, host: int) -> Path:
+    return table / f"part-{number:06d}-{host:04d}.parquet"
+
+
+def next_part_number(table: Path) -> int:
+    return max((int(part.name.split("-")[1]) + 1 for part in parts(table)), default=0)
+
+
+def read_schema(table: Path) -> pa.Schema:
+    """Ours, and then any columns that were added to the parts."""
+    added: dict[str, pa.Field] = {}
+    for part in parts(table):
+        with reading(part), part.open("rb") as stream:
+            added |= {each.name: each for each in pq.read_schema(stream)}
+    return pa.schema([*SCHEMA, *(each for each in added.values() if each.name not in SCHEMA.names)])
+
+
+def read_part(part: Path, columns: list[str] | None = None) -> pa.Table:
+    with reading(part), pa.OSFile(bytes(part)) as stream:
+        parquet = pq.ParquetFile(stream, page_checksum_verification=True)
+        return parquet.read(columns, use_threads=False)
+
+
+def in_schema(rows: pa.Table, schema: pa.Schema) -> pa.Table:
+    """A column that the rows lack is null."""
+    held = rows.column_names
+    columns = [rows[f.name] if f.name in held else pa.nulls(len(rows), f.type) for f in schema]
+    return pa.table(columns, schema=schema)
+
+
+def write_part(part: Path, rows: pa.Table) -> None:
+    buffer = pa.BufferOutputStream()
+    compression = {name: "none" if name in _UNCOMPRESSED else "zstd" for name in rows.column_names}
+    pq.write_table(
+        rows, buffer, compression=compression, use_dictionary=_REPEATING, write_page_checksum=True
+    )
+    files.write_atomically(part, memoryview(buffer.getvalue()))
+
+
+def count_rows(table: Path) -> int:
+    return sum(read_part(part, []).num_rows for part in parts(table))
+
+
+def read_description(table: Path) -> Description:
+    with reading(table / DESCRIPTION):
+        return files.read_description(table / DESCRIPTION, Description, FORMAT_VERSION)
+
+
+def write_description(table: Path, description: Description) -> None:
+    files.write_json(table / DESCRIPTION, description)
+
+
+def read_reference(table: Path, description: Description) -> Reference | None:
+    return description.reference.read(table / _REFERENCE) if description.reference else None
+
+
+def write_reference(table: Path, reference: Reference | None) -> StoredReference | None:
+    return reference.write(table / _REFERENCE) if reference else None
+
+
+def read_skipped(table: Path) -> list[Skipped]:
+    with reading(table / SKIPPED):
+        return [Skipped(**each) for each in json.loads((table / SKIPPED).read_bytes())]
+
+
+def write_skipped(table: Path, skipped: list[Skipped]) -> None:
+    files.write_json(table / SKIPPED, [each._asdict() for each in skipped])

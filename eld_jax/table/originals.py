@@ -1,0 +1,76 @@
+"""The images of a scored set, read again. They are found by id, and must not have changed."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from eld_jax.decode.pictures import decode
+from eld_jax.decode.pixels import UnusableImage, pixel_hash
+from eld_jax.errors import InputError
+from eld_jax.sources.batch import Sample
+from eld_jax.sources.sampling import among, id_keys
+from eld_jax.sources.skipped import Skipped
+from eld_jax.table.scored_set import Rows, ScoredSet
+
+
+class Originals:
+    """Of these rows of a set's store. `source` reads only the files that hold any."""
+
+    def __init__(self, scored: ScoredSet, rows: Rows, *, with_sidecars: bool = False):
+        assert scored.store.open is not None
+        assert scored.origin is not None
+        self.preprocessing = scored.origin.preprocessing
+        whole = scored.store.open(with_sidecars)
+        self.value_range = whole.options.value_range
+        self.rows = scored.store.look_up(rows, ["id", "hash", "shard", "size", "stamp", "format"])
+        self.rows = self.rows.combine_chunks()
+        keys = id_keys(self.rows["id"].combine_chunks())
+        self._order = np.argsort(keys)
+        self._keys = keys[self._order]
+        files = set(self.rows["shard"].unique().to_pylist())
+        shards = (each for each in whole.shards if each.file is None or each.file.name in files)
+        self.source = whole.with_shards([shard.only(self._has) for shard in shards])
+
+    def _has(self, ids: pa.StringArray) -> np.ndarray:
+        return among(id_keys(ids), self._keys)
+
+    def places(self, ids: pa.StringArray) -> Rows:
+        """Where each of these is among the rows."""
+        return self._order[self._keys.searchsorted(id_keys(ids))]
+
+    def changed(self, place: int) -> InputError:
+        image_id = self.rows["id"][place].as_py()
+        return InputError(f"{self.source.name}: {image_id} has changed since it was scored")
+
+    def require_all(self, is_found: np.ndarray) -> None:
+        if not is_found.all():
+            raise InputError(
+                f"{self.source.name} no longer has {self.rows['id'][int(is_found.argmin())]}; "
+                "score it again, or give --source-root if it has moved"
+            )
+
+    def samples(self) -> Iterator[tuple[int, Sample]]:
+        """Each with its place. One in a file that was touched passes if its pixels are the same."""
+        is_found = np.zeros(len(self.rows), bool)
+        for batch in self.source.batches():
+            if isinstance(batch, Skipped):
+                continue
+            places = self.places(batch.rows["id"])
+            scored = self.rows.select(["hash", "size", "stamp"]).take(places).to_pylist()
+            for place, sample, before in zip(places.tolist(), batch.samples(), scored, strict=True):
+                is_untouched = (sample.size, sample.stamp) == (before["size"], before["stamp"])
+                if not (sample.stamp and is_untouched) and self._hash(sample) != before["hash"]:
+                    raise self.changed(place)
+                yield place, sample
+            is_found[places] = True
+            if is_found.all():
+                break
+        self.require_all(is_found)
+
+    def _hash(self, sample: Sample) -> bytes | None:
+        try:
+            decoded = decode(sample.content, [self.preprocessing], self.value_range)
+        except UnusableImage:
+            return None
+        return pixel_hash(decoded.pixels[0])

@@ -1,0 +1,170 @@
+"""Find the separator and the header of a text table, as people and spreadsheets save them."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple, TextIO
+
+from eld_jax.errors import InputError, reading
+from eld_jax.table.plain.numbers import is_value
+
+_SPACES, _WHOLE_LINE = " ", "\x1f"
+# The comma comes after the separators that go with decimal commas.
+_SEPARATORS = ("\t", ";", "|", ",", _SPACES)
+_HEAD_ROWS = 200
+_MAX_CELL = 2**24
+
+IsWanted = Callable[[str], bool]
+
+
+class Row(NamedTuple):
+    number: int
+    cells: list[str]
+
+    @property
+    def width(self) -> int:
+        """Without the empty cells that spreadsheets pad rows with."""
+        return max((i + 1 for i, cell in enumerate(self.cells) if cell.strip()), default=0)
+
+    @property
+    def is_remark(self) -> bool:
+        """A path may begin with `#` too, so callers also ask whether the row holds a score."""
+        first = self.cells[0]
+        alone = len(self.cells) == 1 and first.startswith("#") and not is_value(first)
+        return alone or first.startswith("# ")
+
+    def cell(self, index: int) -> str:
+        return self.cells[index] if index < len(self.cells) else ""
+
+
+class Layout(NamedTuple):
+    """`body` is the first rows after the header and any titles."""
+
+    separator: str
+    header: Row | None
+    body: list[Row]
+    width: int
+    numeric_columns: list[int]
+
+
+def read_rows(path: Path, separator: str) -> Iterator[Row]:
+    """The rows that hold anything. Only numbers matter, so other bytes need not decode."""
+    with reading(path), path.open(encoding="utf-8-sig", errors="replace") as stream:
+        yield from _split_on_spaces(stream) if separator == _SPACES else _split(stream, separator)
+
+
+def _split_on_spaces(stream: TextIO) -> Iterator[Row]:
+    for number, line in enumerate(stream, start=1):
+        cells = line.split()
+        if cells[:1] == ["#"]:  # NumPy writes its header as a remark.
+            cells[:2] = [" ".join(cells[:2])]
+        if cells:
+            yield Row(number, cells)
+
+
+def _split(stream: TextIO, separator: str) -> Iterator[Row]:
+    csv.field_size_limit(max(csv.field_size_limit(), _MAX_CELL))
+    lines = (line.rstrip(" \n") + "\n" if line.strip() else "\n" for line in stream)
+    # Strict, or a stray quote would swallow the rows after it.
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    number = 0
+    try:
+        for cells in reader:
+            number = reader.line_num
+            # A lone "" is how pandas writes NaN in a single column.
+            if "".join(cells).strip() or cells == [""]:
+                yield Row(number, cells)
+    except csv.Error as error:
+        raise csv.Error(f"row {number + 1}: a quote is out of place ({error})") from None
+
+
+def find_layout(path: Path, is_wanted: IsWanted) -> Layout:
+    """`is_wanted` recognises the name of the column sought, which marks the header row."""
+    with reading(path), path.open("rb") as stream:
+        if b"\0" in stream.read(4096):
+            raise InputError(f"{path} is neither an image nor UTF-8 text; save scores as UTF-8")
+    faults = []
+
+    def under(separator: str) -> Layout | None:
+        try:
+            head = list(islice(read_rows(path, separator), _HEAD_ROWS))
+        except InputError as fault:  # Perhaps only because this is the wrong separator.
+            faults.append(fault)
+            return None
+        return _layout(separator, head, is_wanted)
+
+    lines = under(_WHOLE_LINE)
+    one_column = lines if lines and _holds_one_column(lines) else None
+    if one_column and one_column.header and not re.search(r"[\t;|,]", one_column.header.cells[0]):
+        return one_column
+    for separator in _SEPARATORS:
+        layout = under(separator)
+        if layout and len(layout.body[len(layout.body) // 2].cells) > 1:
+            if separator == "," and one_column and not layout.header:
+                _refuse_unless_decimals(path, one_column)
+                return one_column
+            return layout
+    if lines is None:
+        raise faults[0] if faults else InputError(f"{path} has no rows with a score in them")
+    return lines
+
+
+def _holds_one_column(layout: Layout) -> bool:
+    return 2 * sum(is_value(row.cells[0]) for row in layout.body) > len(layout.body)
+
+
+def _refuse_unless_decimals(path: Path, lines: Layout) -> None:
+    """Without a header, `1,5` is a decimal or two integers. `1,05` can only be a decimal."""
+    cells = [row.cells[0] for row in lines.body]
+    if any(re.fullmatch(r"[^.]*,0\d.*|-0,.*", cell) for cell in cells):
+        return
+    raise InputError(
+        f"{path}, row {lines.body[-1].number}: the comma may mark decimals or separate columns; "
+        "add a header line, such as energy"
+    )
+
+
+def _layout(separator: str, head: list[Row], is_wanted: IsWanted) -> Layout | None:
+    """None unless this separator gives a column of numbers."""
+    filled = [row for row in head if any(map(is_value, row.cells)) and not row.is_remark]
+    typical = filled[len(filled) // 2 :]
+    counts = Counter(i for row in typical for i, cell in enumerate(row.cells) if is_value(cell))
+    numeric = sorted(i for i, count in counts.items() if 2 * count >= len(typical))
+    if not numeric:
+        return None
+    width = min(row.width for row in typical)
+
+    def is_data(row: Row) -> bool:
+        return row.width >= width and any(is_value(row.cell(i)) for i in numeric)
+
+    def names_scores(row: Row) -> bool:
+        is_full = row.width >= min(width, 2)
+        return is_full and any(map(is_wanted, row.cells)) and not is_data(row)
+
+    # A title may hold numbers or be the word "Scores", so look for the last name above the data.
+    # A name under three rows of data is the header of a second file, joined to the first.
+    data = [index for index, row in enumerate(head) if is_data(row)]
+    limit = data[2] if len(data) > 2 else data[-1]
+    named = [index for index in range(limit) if names_scores(head[index])]
+    if named:
+        start = next(index for index in data if index > named[0])
+        header: Row | None = head[max(index for index in named if index < start)]
+    else:
+        start = data[0]
+        header = _unnamed_header(head[:start], width)
+    body = [row for row in head if row.number > header.number] if header else head[start:]
+    return Layout(separator, header, body, width, numeric)
+
+
+def _unnamed_header(above: list[Row], width: int) -> Row | None:
+    """The last full row, or the one before it where that is no title: then the last is bad data."""
+    full = [row for row in above if row.width >= width]
+    header = full.pop() if full else None
+    while header and full and full[-1].number == header.number - 1:
+        if any(" " in cell.strip() for cell in full[-1].cells):
+            break
+        header = full.pop()
+    return header

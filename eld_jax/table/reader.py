@@ -1,0 +1,115 @@
+"""A finished score table, as a scored set."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from eld_jax.errors import InputError, Unreadable
+from eld_jax.progress import track
+from eld_jax.sources.base import ReadOptions, Source
+from eld_jax.sources.batch import BUILT_IN_COLUMNS, text_column
+from eld_jax.sources.formats.text import cut_for
+from eld_jax.sources.images import open_paths
+from eld_jax.sources.sampling import among, row_keys
+from eld_jax.sources.skipped import Skipped, report_skipped
+from eld_jax.table import folder as table
+from eld_jax.table.columns import Column
+from eld_jax.table.schema import SCHEMA
+from eld_jax.table.scored_set import ScoredSet, Store
+from eld_jax.threads import available_cores, in_order
+
+_VERSION = ["id", "size", "stamp"]
+_MOST_READERS = 8
+
+
+def read_table(
+    path: Path, columns: Sequence[str] = (), source_root: str | None = None
+) -> ScoredSet:
+    """`columns` are read as text."""
+    description = table.read_description(path).moved_to(source_root)
+    # The first part of a sorted source is not a sample of it.
+    if description.rows is None:
+        raise InputError(f"{path} is unfinished; run the same eld score command to complete it")
+    try:
+        if table.count_rows(path) != description.rows:
+            raise InputError(f"{path} has lost or gained rows; run eld score again to mend it")
+        schema, reference = table.read_schema(path), table.read_reference(path, description)
+    except Unreadable as error:
+        raise _damaged(error) from None
+    skipped = table.read_skipped(path)
+    failure = report_skipped(str(path), skipped, description.rows, description.shards)
+    if description.rows == 0:
+        raise InputError(f"{path} has no rows")
+    reopen = partial(_open_source, path, description, ())
+    store = Store(partial(_read, table.parts(path), schema), description.rows, schema.names, reopen)
+    if not (finite := np.isfinite(store.energies)).all():
+        raise InputError(f"{path}, row {finite.argmin() + 1}: the energy is not finite")
+
+    kept = {*BUILT_IN_COLUMNS, "format", "width", "height", *schema.names[len(SCHEMA) :]}
+    return ScoredSet(
+        str(path),
+        store,
+        origin=description.origin,
+        reference=reference,
+        skipped=len(skipped),
+        failure=failure,
+        columns={
+            name: store.text(name) if name in kept else _look_up(path, description, store, name)
+            for name in columns
+        },
+    )
+
+
+def _damaged(error: Unreadable) -> InputError:
+    return InputError(f"{error}; run eld score again to mend it")
+
+
+def _read(parts: list[Path], schema: pa.Schema, columns: list[str]) -> Iterator[pa.RecordBatch]:
+    asked = pa.schema(map(schema.field, columns))
+    jobs = (partial(table.read_part, part, columns) for part in parts)
+    try:
+        for rows in in_order(jobs, min(available_cores(), _MOST_READERS)):
+            yield from filter(len, table.in_schema(rows, asked).to_batches())
+    except Unreadable as error:
+        raise _damaged(error) from None
+
+
+def _open_source(
+    path: Path, description: table.Description, columns: tuple[str, ...], with_sidecars: bool
+) -> Source:
+    how = description.read_options
+    options = ReadOptions(how.column, how.value_range, columns, with_sidecars)
+    try:
+        source = open_paths(description.source, options)
+    except InputError as error:
+        raise InputError(
+            f"the source of {path} cannot be opened ({error}); give --source-root if it has moved"
+        ) from None
+    return cut_for(source, description.origin.preprocessing)
+
+
+def _look_up(path: Path, description: table.Description, store: Store, name: str) -> Column:
+    """A column that the table does not keep is read from its source, and joined by id."""
+    try:
+        source = _open_source(path, description, (name,), with_sidecars=False)
+    except InputError as error:
+        raise InputError(f"the table keeps no column {name!r}, and {error}") from None
+    found = [np.empty(0, np.uint64)]
+
+    def values() -> Iterator[pa.StringArray]:
+        with track(f"Reading {name}", source.count) as advance:
+            for batch in source.batches():
+                if not isinstance(batch, Skipped):
+                    found.append(row_keys(*batch.rows.select(_VERSION).columns))
+                    yield text_column(batch.with_columns([name]), name)
+                    advance(len(batch.rows))
+
+    column = Column.of(values())
+    keys, wanted = np.concatenate(found), store.vector(_VERSION, row_keys)
+    keys = keys[order := np.argsort(keys)]
+    if not among(wanted, keys).all():
+        raise InputError(f"the source of {path} has changed; run eld score again first")
+    return column.take(order[keys.searchsorted(wanted)])

@@ -1,0 +1,183 @@
+"""A set's energies and other columns, whether from images, a stored table or plain scores."""
+
+import dataclasses
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from jaxtyping import Bool, Float, Int, UInt32
+
+from eld_jax.sources.base import Source
+from eld_jax.sources.batch import OWN, text_column
+from eld_jax.sources.sampling import Sampling, id_keys
+from eld_jax.table.columns import Column
+from eld_jax.table.reference import Reference
+from eld_jax.table.schema import Origin
+from eld_jax.units import NATS
+
+Rows = Int[np.ndarray, " k"]
+
+# In 8-bit levels. Compression leaves about one on a flat frame.
+BLANK_CONTRAST = 2.0
+
+
+@dataclass(frozen=True, eq=False)
+class Store:
+    """Arrow rows in parts, in memory or on disk. A column is read when it is first needed.
+
+    Attributes:
+        read: These columns of every row, in order.
+        open: The rows' images, perhaps with the files beside them. None if there are none.
+    """
+
+    read: Callable[[list[str]], Iterator[pa.RecordBatch]]
+    count: int
+    names: Sequence[str]
+    open: Callable[[bool], Source] | None = None
+
+    @classmethod
+    def of(cls, rows: pa.Table, open: Callable[[bool], Source] | None = None) -> "Store":
+        def read(columns: list[str]) -> Iterator[pa.RecordBatch]:
+            return filter(len, rows.select(columns).to_batches())
+
+        return cls(read, len(rows), rows.column_names, open)
+
+    def vector(self, columns: list[str], of: Callable[..., object]) -> np.ndarray:
+        """A function of some columns, gathered without holding them whole."""
+        whole, end = np.empty(0), 0
+        for part in self.read(columns):
+            values = np.asarray(of(*part.columns))
+            if len(values) == self.count:
+                return values
+            if end == 0:
+                whole = np.empty((self.count, *values.shape[1:]), values.dtype)
+            whole[end : (end := end + len(values))] = values
+        return whole
+
+    @cached_property
+    def energies(self) -> Float[np.ndarray, " n"]:
+        return self.vector(["energy"], lambda energy: energy)
+
+    @cached_property
+    def hashes(self) -> UInt32[np.ndarray, "n 4"] | None:
+        return self.vector(["hash"], hash_words) if "hash" in self.names else None
+
+    @cached_property
+    def sides(self) -> Int[np.ndarray, " n"] | None:
+        return self.vector(["width", "height"], np.minimum) if "width" in self.names else None
+
+    @cached_property
+    def is_blank(self) -> Bool[np.ndarray, " n"] | None:
+        if "contrast" not in self.names:
+            return None
+        return self.vector(["contrast"], lambda contrast: np.less(contrast, BLANK_CONTRAST))
+
+    def text(self, name: str) -> Column:
+        needed = ("id", "shard") if name == "folder" else ("energy", name)
+        held = [each for each in dict.fromkeys((*needed, OWN + name)) if each in self.names]
+        return Column.of(text_column(part, name) for part in self.read(held))
+
+    def look_up(self, rows: Rows, columns: list[str]) -> pa.Table:
+        """In the order of `rows`."""
+        order = None if (np.diff(rows) >= 0).all() else np.argsort(rows)
+        ordered, start, found = rows if order is None else rows[order], 0, []
+        for part in self.read(columns):
+            first, last = ordered.searchsorted(np.array([start, start + len(part)], rows.dtype))
+            found.append(part.take(ordered[first:last] - start))
+            start += len(part)
+        table = pa.Table.from_batches(found)
+        return table if order is None else table.take(np.argsort(order))
+
+    def is_in_source_order(self) -> bool:
+        """A rerun, or several hosts, leave a table's rows in another."""
+        if "shard" not in self.names:
+            return True
+        rows = pa.Table.from_batches(self.read(["id", "shard", "offset"]))
+        rows = rows.append_column("in_container", pc.not_equal(rows["id"], rows["shard"]))
+        keys = [(name, "ascending") for name in ("in_container", "shard", "offset")]
+        return bool((pc.sort_indices(rows, keys).to_numpy() == np.arange(self.count)).all())
+
+
+def hash_words(hashes: pa.FixedSizeBinaryArray) -> UInt32[np.ndarray, "n 4"]:
+    words = np.frombuffer(hashes.buffers()[1], np.uint32, 4 * (hashes.offset + len(hashes)))
+    return words.reshape(-1, 4)[hashes.offset :]
+
+
+@dataclass(frozen=True, eq=False)
+class ScoredSet:
+    """Some rows of a store. Plain scores have only a name, energies and perhaps a unit.
+
+    Attributes:
+        reference: That of the scorer which made the energies, if the set carries it.
+        failure: A message, if too many images were skipped to trust the rest.
+        columns: The text columns that were asked for.
+        rows: None for all of the store's, in order.
+        scale: Takes the store's energies to `unit`.
+    """
+
+    name: str
+    store: Store = field(repr=False)
+    unit: str | None = NATS
+    origin: Origin | None = None
+    reference: Reference | None = None
+    skipped: int = 0
+    failure: str | None = None
+    columns: Mapping[str, Column] = field(default_factory=dict, repr=False)
+    rows: Rows | None = None
+    scale: float = 1.0
+
+    @classmethod
+    def of_reference(cls, reference: Reference, origin: Origin) -> "ScoredSet":
+        columns = {"energy": reference.energies}
+        if reference.side is not None:
+            columns["width"] = columns["height"] = np.full(len(reference.energies), reference.side)
+        return cls("the scorer's reference", Store.of(pa.table(columns)), NATS, origin)
+
+    def __len__(self) -> int:
+        return self.store.count if self.rows is None else len(self.rows)
+
+    @cached_property
+    def energies(self) -> Float[np.ndarray, " n"]:
+        own = self._own(self.store.energies)
+        return own if self.scale == 1 else own * self.scale
+
+    @property
+    def hashes(self) -> UInt32[np.ndarray, "n 4"] | None:
+        return self._own(self.store.hashes)
+
+    @property
+    def sides(self) -> Int[np.ndarray, " n"] | None:
+        """Each image's shorter side before resizing."""
+        return self._own(self.store.sides)
+
+    @property
+    def is_blank(self) -> Bool[np.ndarray, " n"] | None:
+        return self._own(self.store.is_blank)
+
+    def _own(self, values: Any) -> Any:
+        return values if values is None or self.rows is None else values[self.rows]
+
+    @property
+    def has_images(self) -> bool:
+        """Whether they can be read again."""
+        return self.store.open is not None
+
+    def store_rows(self, positions: Rows) -> Rows:
+        return positions if self.rows is None else self.rows[positions]
+
+    def take(self, positions: Rows) -> "ScoredSet":
+        columns = {name: column.take(positions) for name, column in self.columns.items()}
+        return dataclasses.replace(self, rows=self.store_rows(positions), columns=columns)
+
+    def sampled(self, sampling: Sampling) -> Rows:
+        """The positions of the same sample that would be taken of the images."""
+        if sampling.limit is None or sampling.limit >= len(self):
+            return np.arange(len(self))
+        if self.origin is None:
+            return sampling.of_rows(len(self))
+        keys = self._own(self.store.vector(["id"], lambda ids: id_keys(ids, sampling.seed)))
+        return np.flatnonzero(keys <= sampling.threshold(keys))

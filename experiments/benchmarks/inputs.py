@@ -1,0 +1,212 @@
+"""What the benchmarks read. Each input is made once, in the work folder."""
+
+import io
+import os
+import shutil
+import tarfile
+import zipfile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import cycle, islice
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from PIL import Image
+
+import eld_jax
+from eld_jax.files import write_json
+from eld_jax.measures.scorers import packaged
+from eld_jax.table import folder as table
+from eld_jax.table.schema import SCHEMA
+
+CONTAINERS = ("npy", "tar", "parquet", "zip", "files")
+
+_DISTINCT, _PER_SHARD, _PER_ROW_GROUP, _PER_PART = 2000, 5000, 100, 50_000
+_CAMERA_SIZE, _CAMERA_FILES = (4000, 3000), 20
+
+
+def _encoded(picture: Image.Image, kind: str, **options: int) -> bytes:
+    picture.save(stream := io.BytesIO(), kind, **options)
+    return stream.getvalue()
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """Images repeat, as decoding one takes as long the second time.
+
+    Attributes:
+        photographs: A folder of JPEGs, such as ImageNet's. Without it, procedural ones stand in.
+    """
+
+    work: Path
+    photographs: Path | None = None
+
+    def _made(self, name: str, make: Callable[[Path], object]) -> Path:
+        if not (path := self.work / name).exists():
+            partial = self.work / f"partial-{name}"
+            shutil.rmtree(partial, ignore_errors=True)
+            partial.mkdir(parents=True)
+            make(partial)
+            partial.rename(path)
+        return path
+
+    @cached_property
+    def _jpegs(self) -> list[bytes]:
+        if self.photographs:
+            paths = (
+                p for p in self.photographs.rglob("*") if p.suffix.lower() in (".jpg", ".jpeg")
+            )
+            return [path.read_bytes() for path in sorted(paths)[:_DISTINCT]]
+        shapes, grain = (eld_jax.generate(name, 32) for name in ("dead-leaves", "gaussian"))
+        smooth = (Image.fromarray(x).resize((500, 375), Image.Resampling.BICUBIC) for x in shapes)
+        texture = (Image.fromarray(np.tile(x, (6, 8, 1))[:375, :500]) for x in grain)
+        pairs = zip(smooth, texture, strict=True)
+        return [_encoded(Image.blend(*pair, 0.2), "JPEG", quality=90) for pair in pairs]
+
+    def _pictures(self) -> Iterator[Image.Image]:
+        return (Image.open(io.BytesIO(each)).convert("RGB") for each in self._jpegs)
+
+    @cached_property
+    def _thumbnails(self) -> list[Image.Image]:
+        return [each.resize((64, 64), Image.Resampling.BOX) for each in self._pictures()]
+
+    @cached_property
+    def _pngs(self) -> list[bytes]:
+        return [_encoded(each, "PNG") for each in self._thumbnails]
+
+    def small_images(self, container: str, count: int) -> Path:
+        """RGB at 64x64: in a `.npy`, or else as PNGs."""
+
+        def make(folder: Path) -> None:
+            if container == "npy":
+                stack, shape = np.array(self._thumbnails), (count, 64, 64, 3)
+                array = np.lib.format.open_memmap(folder / "x.npy", "w+", np.uint8, shape)
+                for start in range(0, count, len(stack)):
+                    array[start : start + len(stack)] = stack[: count - start]
+            else:
+                _WRITERS[container](folder, self._pngs, count, "png")
+
+        return self._made(f"{container}-{count}", make)
+
+    def jpegs(self, kind: str, count: int) -> Path:
+        """`original`, `small` at about 300x200, or `camera` at 12 megapixels."""
+
+        def shrunk(picture: Image.Image) -> Image.Image:
+            scale = (300 * 200 / (picture.width * picture.height)) ** 0.5
+            size = round(scale * picture.width), round(scale * picture.height)
+            return picture.resize(size, Image.Resampling.LANCZOS)
+
+        def camera(picture: Image.Image) -> Image.Image:
+            """With a sensor's noise, which decides the size of such a file."""
+            large = np.asarray(picture.resize(_CAMERA_SIZE, Image.Resampling.BICUBIC))
+            noise = np.random.default_rng(0).normal(0, 3, (*large.shape[:2], 1))
+            return Image.fromarray((large + np.float32(noise)).clip(0, 255).astype(np.uint8))
+
+        def make(folder: Path) -> None:
+            contents = self._jpegs
+            if kind != "original":
+                change, most = (shrunk, None) if kind == "small" else (camera, _CAMERA_FILES)
+                pictures = islice(self._pictures(), min(count, most or count))
+                contents = [_encoded(change(each), "JPEG", quality=90) for each in pictures]
+            _write_files(folder, contents, count, "jpg")
+
+        return self._made(f"jpegs-{kind}-{count}", make)
+
+    def table(self, count: int, pairs: tuple[int, int] = (1, 1)) -> Path:
+        """Of format 1, by `builtin`, so that the last release opens it too.
+
+        One row in a hundred is a duplicate. `pairs` is how many shards and labels there are.
+        """
+        return self._made(
+            f"table-{count}-{pairs[0]}-{pairs[1]}", lambda f: _table(f, count, *pairs)
+        )
+
+
+def _shards(contents: list[bytes], count: int, suffix: str) -> Iterator[list[tuple[str, bytes]]]:
+    members = zip((f"{row:08d}.{suffix}" for row in range(count)), cycle(contents))
+    return iter(lambda: list(islice(members, _PER_SHARD)), [])
+
+
+def _write_files(folder: Path, contents: list[bytes], count: int, suffix: str) -> None:
+    for number, members in enumerate(_shards(contents, count, suffix)):
+        (folder / str(number)).mkdir()
+        for name, content in members:
+            with open(os.path.join(folder, str(number), name), "wb") as stream:
+                stream.write(content)
+
+
+def _write_tars(folder: Path, contents: list[bytes], count: int, suffix: str) -> None:
+    """As WebDataset has them, with a class for each image."""
+    for number, members in enumerate(_shards(contents, count, suffix)):
+        with tarfile.open(folder / f"{number:05d}.tar", "w") as archive:
+            for name, content in members:
+                for each, data in ((name[:-3] + "cls", name[-6:-4].encode()), (name, content)):
+                    header = tarfile.TarInfo(each)
+                    header.size = len(data)
+                    archive.addfile(header, io.BytesIO(data))
+
+
+def _write_zips(folder: Path, contents: list[bytes], count: int, suffix: str) -> None:
+    for number, members in enumerate(_shards(contents, count, suffix)):
+        with zipfile.ZipFile(folder / f"{number:05d}.zip", "w") as archive:
+            for name, content in members:
+                archive.writestr(name, content)
+
+
+def _write_parquet(folder: Path, contents: list[bytes], count: int, suffix: str) -> None:
+    """As Hugging Face's `datasets` has them."""
+    for number, members in enumerate(_shards(contents, count, suffix)):
+        images = [{"bytes": content, "path": name} for name, content in members]
+        rows = pa.table({"image": images, "label": np.arange(len(images)) % 100})
+        pq.write_table(rows, folder / f"{number:05d}.parquet", row_group_size=_PER_ROW_GROUP)
+
+
+_WRITERS = {
+    "files": _write_files,
+    "tar": _write_tars,
+    "zip": _write_zips,
+    "parquet": _write_parquet,
+}
+
+
+def _table(folder: Path, count: int, shards: int, labels: int) -> None:
+    rng = np.random.default_rng(0)
+    constant = {
+        "contrast": 40.0,
+        "width": 64,
+        "height": 64,
+        "format": "PNG",
+        "size": 1,
+        "stamp": "1",
+    }
+    label_means, shard_means = rng.normal(0, 1500, labels), rng.normal(-9000, 2000, shards)
+    for number, start in enumerate(range(0, count, _PER_PART)):
+        rows = np.arange(start, min(start + _PER_PART, count))
+        size, shard, label = len(rows), rows * shards // count, rng.integers(labels, size=len(rows))
+        hashes = rng.integers(256, size=(size, 16), dtype=np.uint8)
+        hashes[: size // 100] = hashes[size - size // 100 :]
+        columns = {name: pa.repeat(value, size) for name, value in constant.items()} | {
+            "id": [
+                f"{a:05d}.tar:{b:08d}.png"
+                for a, b in zip(shard.tolist(), rows.tolist(), strict=True)
+            ],
+            "energy": np.float32(rng.normal(shard_means[shard] + label_means[label], 3000)),
+            "hash": pa.Array.from_buffers(pa.binary(16), size, [None, pa.py_buffer(hashes)]),
+            "label": pa.array(label).cast(pa.string()),
+            "shard": pa.array([f"{each:05d}.tar" for each in range(shards)]).take(shard),
+            "offset": rows,
+        }
+        table.write_part(table.part_path(folder, number, 0), pa.table(columns, SCHEMA))
+    table.write_skipped(folder, [])
+    origin, _ = packaged.origin_and_reference(packaged.BUILTIN)
+    shape = {"height": 64, "width": 64, "channels": 1, "resize": "box"}
+    description: dict[str, object] = {
+        **{"format_version": 1, "source": [], "root": "", "precision": "float32", "limit": None},
+        **{"seed": 0, "shards": shards, "rows": count},
+        "read_options": {"column": None, "value_range": None},
+        "origin": {"scorer": "builtin", "fingerprint": origin.fingerprint, "preprocessing": shape},
+    }
+    write_json(folder / table.DESCRIPTION, description)

@@ -1,0 +1,1 @@
+"""Training steps, with their checkpoints and logs."""
