@@ -23,9 +23,8 @@ def _settings(parameters: Float[Array, "2 2"]) -> dict[str, Array]:
     return {"slopes": parameters[0], "contrasts": jnp.exp(parameters[1])}
 
 
-def _tune(study: Study) -> Settings:
+def tune(study: Study, scorer: eld_jax.Scorer, guide: np.ndarray) -> Settings:
     """pELD's ranks have no gradient, so they are read off a piecewise-linear CDF of the guide."""
-    scorer, guide, _ = judge(study)
     steps, levels = study.by_scale(2, 80, 500), np.linspace(0, 1, 21, dtype=np.float32)
     quantiles = np.quantile(guide, levels).astype(np.float32)
     optimiser = optax.adam(optax.cosine_decay_schedule(_RATE, steps))
@@ -55,7 +54,8 @@ def _tune(study: Study) -> Settings:
 
 
 def tuned_settings(study: Study) -> Settings:
-    found = study.remember("tuned-spectrum", lambda: _tune(study), judge(study).scorer.fingerprint)
+    scorer, guide, _ = judge(study)
+    found = study.remember("tuned-spectrum", lambda: tune(study, scorer, guide), scorer.fingerprint)
     return {name: (low, high) for name, (low, high) in found.items()}
 
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from eld_jax.cli import options as opt
+from eld_jax.cli import flags
 from eld_jax.cli.runner import make_app, run
 from eld_jax.errors import InputError
 from eld_jax.options import TrainingPrecision
@@ -17,7 +17,7 @@ app = make_app()
 
 
 @app.command(no_args_is_help=True)
-@opt.with_groups
+@flags.with_groups
 def train(
     data: Annotated[str, typer.Argument(help="Real images, from any source, or text:FILE.")],
     output: Annotated[str, typer.Option("--output", "-o", help="The run's folder.")],
@@ -67,8 +67,8 @@ def train(
     teacher: Annotated[
         str | None, typer.Option(help="The scorer that distilled imitates. [default: builtin]")
     ] = None,
-    column: opt.Column = None,
-    value_range: opt.ValueRangeOption = None,
+    column: flags.Column = None,
+    value_range: flags.ValueRangeOption = None,
     download: Annotated[
         bool, typer.Option("--download", help="Fetch and prepare a tfds:NAME that is missing.")
     ] = False,
@@ -77,7 +77,7 @@ def train(
         typer.Option(min=1, help="Crops per device in one pass. [default: all that fit]"),
     ] = None,
     checkpoint_seconds: Annotated[float, typer.Option(min=0, help="Time between saves.")] = 60,
-    joining: opt.Hosts,
+    joining: flags.Hosts,
 ) -> None:
     """Train a density model on real images. The output then works as --scorer.
 
@@ -94,7 +94,7 @@ def train(
     recipe = make_config(preset, model or (teacher and "distilled"), text=is_text)
     if recipe.model.needs_teacher and (size or color):
         raise InputError("a student takes its size and colour from its teacher")
-    flags = {
+    typed = {
         "steps": steps,
         "batch_size": batch_size,
         "learning_rate": learning_rate,
@@ -104,7 +104,7 @@ def train(
         "holdout": holdout,
         **_parse_size(size, recipe.is_text),
     }
-    given = {name: value for name, value in flags.items() if value is not None}
+    given = {name: value for name, value in typed.items() if value is not None}
     config = recipe.override(_with_assignments(given, assignments or []))
     if download:
         for name in filter(None, (data, reference)):

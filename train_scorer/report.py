@@ -5,6 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure, SubFigure
 
 from eld_jax.decode.alphabet import to_text
+from eld_jax.decode.media import TEXT
 from eld_jax.measures.scorers.scorer import Scorer
 from eld_jax.report import html
 from train_scorer.diagnosis import QUANTILES, Denoising, Diagnosis
@@ -32,7 +33,7 @@ def render(scorer: Scorer, diagnosis: Diagnosis, curves: Curves) -> str:
     levels = np.quantile(diagnosis.held_out, QUANTILES)
     captions = (f"{q:.0%}: {level:.1f}" for q, level in zip(QUANTILES, levels, strict=True))
     examples = zip(captions, diagnosis.examples, strict=True)
-    if scorer.preprocessing.is_text:
+    if scorer.preprocessing.medium is TEXT:
         expected = "They should run from formulaic to unusual."
         shown = html.facts({caption: to_text(passages[0]) for caption, passages in examples})
     else:

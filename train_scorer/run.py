@@ -10,6 +10,7 @@ from typing import Any
 import jax
 from flax import nnx
 
+from eld_jax.decode.media import TEXT
 from eld_jax.errors import InputError
 from eld_jax.files import as_path, write_atomically
 from eld_jax.measures.scorers.choice import ScorerLike, as_scorer
@@ -95,7 +96,7 @@ def _load_teacher(teacher: ScorerLike, config: TrainConfig) -> Scorer | None:
             raise InputError("only --model distilled has a teacher")
         return None
     loaded = as_scorer(BUILTIN if teacher is None else teacher)
-    if loaded.preprocessing.is_text:
+    if loaded.preprocessing.medium is TEXT:
         raise InputError(f"{loaded.name} reads text, and a student learns from images")
     return loaded
 

@@ -9,11 +9,12 @@ import numpy as np
 from eld_jax.analysis.features import Extractor, Features, StoredFeatures
 from eld_jax.analysis.inputs import open_input
 from eld_jax.analysis.sets import by_name
+from eld_jax.decode.media import TEXT
 from eld_jax.errors import InputError
 from eld_jax.measures.encoders import ResNetEncoder
 from eld_jax.options import ValueRange
 from eld_jax.sources.base import ReadOptions, Source
-from eld_jax.sources.formats import numpy_files, text
+from eld_jax.sources.formats import numpy_files
 from eld_jax.sources.locate import as_location
 from eld_jax.sources.sampling import Sampling
 from eld_jax.stats.features import metrics
@@ -52,7 +53,7 @@ class FeatureInput(NamedTuple):
         if (stored := StoredFeatures.open(value)) is not None:
             return cls(name, stored)
         opened = open_input(value, name, ReadOptions(value_range=value_range))
-        if text.is_text(opened) if isinstance(opened, Source) else not opened.has_images:
+        if opened.medium is TEXT if isinstance(opened, Source) else not opened.has_images:
             raise InputError(f"{name} holds neither images nor features of shape [n, d]")
         return cls(name, opened)
 

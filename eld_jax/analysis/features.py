@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 from jaxtyping import Float32
 
+from eld_jax.decode.media import TEXT
 from eld_jax.errors import InputError
 from eld_jax.measures.encoders import FEATURES, ResNetEncoder
 from eld_jax.measures.pixels import hash_and_contrast
@@ -114,6 +115,8 @@ def extract_features(
 ) -> Features:
     """A row for each image, in the source's order. `size` replaces the ResNet's own side."""
     source = open_images(images, ReadOptions(value_range=value_range))
+    if source.medium is TEXT:
+        raise InputError(f"{source.name} is text, and a ResNet reads images")
     return Extractor(ResNetEncoder(resnet, size), progress).of_source(source)[0]
 
 

@@ -7,7 +7,7 @@ from eld_jax.bfn.base import Flow, Network, continuous_time_loss, reconstruction
 from eld_jax.bfn.continuous import Continuous
 from eld_jax.bfn.discrete import Discrete
 from eld_jax.bfn.discretised import Discretised
-from eld_jax.bfn.sampling import sample
+from eld_jax.bfn.sampler import sample
 
 __all__ = [
     "Continuous",

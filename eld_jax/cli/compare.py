@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from eld_jax.cli import options as opt
+from eld_jax.cli import flags
 from eld_jax.cli.output import Output
 
 
@@ -27,8 +27,8 @@ def compare(
         str | None, typer.Option(help="A column whose equal values are resampled together.")
     ] = None,
     output: Output,
-    reading: opt.Reading,
-    scoring: opt.Scoring,
+    reading: flags.Reading,
+    scoring: flags.Scoring,
 ) -> None:
     """Measure how well each set covers real images' energies."""
     from eld_jax.analysis import comparison

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from eld_jax.cli import options as opt
+from eld_jax.cli import flags
 from eld_jax.cli.output import Output
 from eld_jax.progress import track
 
@@ -12,7 +12,7 @@ from eld_jax.progress import track
 def demo(
     *,
     n: Annotated[int, typer.Option("-n", min=1, max=100_000, help="Images per set.")] = 256,
-    seed: opt.Seed = 0,
+    seed: flags.Seed = 0,
     output: Output,
 ) -> None:
     """Make five procedural sets and compare them with real photographs."""

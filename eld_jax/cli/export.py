@@ -4,13 +4,13 @@ from typing import Annotated, Literal
 
 import typer
 
-from eld_jax.cli import options as opt
+from eld_jax.cli import flags
 from eld_jax.progress import inert
 
 
 def export(
     output: Annotated[str, typer.Option("--output", "-o", help="The file to write.")],
-    scorer: opt.ScorerOption = None,
+    scorer: flags.ScorerOption = None,
     precision: Annotated[
         Literal["float32", "float16", "bfloat16"], typer.Option(help="The network's arithmetic.")
     ] = "float32",

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from eld_jax.cli import options as opt
+from eld_jax.cli import flags
 
 
 def features(
@@ -12,7 +12,7 @@ def features(
         list[str], typer.Argument(help="Images, score tables, or .npy features.")
     ],
     reference: Annotated[str, typer.Option(help="Real images, or their features.")],
-    resnet: opt.ResNet = None,
+    resnet: flags.ResNet = None,
     size: Annotated[
         int | None, typer.Option(min=32, max=1024, help="The ResNet's input. [default: its own]")
     ] = None,
@@ -23,9 +23,9 @@ def features(
     limit: Annotated[
         int, typer.Option(min=4, max=100_000, help="The sample of each set.")
     ] = 10_000,
-    value_range: opt.ValueRangeOption = None,
-    as_json: opt.Json = False,
-    seed: opt.Seed = 0,
+    value_range: flags.ValueRangeOption = None,
+    as_json: flags.Json = False,
+    seed: flags.Seed = 0,
 ) -> None:
     """Measure FID, precision, recall and diversity on ResNet features, or on your own."""
     from eld_jax.analysis.diagnostics import feature_diagnostics

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from eld_jax.cli import options as opt
+from eld_jax.cli import flags
 from eld_jax.progress import inert
 
 
@@ -15,7 +15,7 @@ def generate(
     output: Annotated[str, typer.Option("--output", "-o", help="A new folder, for PNGs.")],
     n: Annotated[int, typer.Option("-n", min=1, help="How many images.")] = 1000,
     size: Annotated[int, typer.Option(help="Their side.")] = 64,
-    seed: opt.Seed = 0,
+    seed: flags.Seed = 0,
 ) -> None:
     """Write procedural images."""
     from eld_jax.sources.saving import save_images

@@ -4,9 +4,9 @@ from eld_jax.cli.compare import compare
 from eld_jax.cli.demo import demo
 from eld_jax.cli.export import export
 from eld_jax.cli.features import features
+from eld_jax.cli.flags import with_groups
 from eld_jax.cli.generate import generate
 from eld_jax.cli.mix import mix
-from eld_jax.cli.options import with_groups
 from eld_jax.cli.runner import make_app, run
 from eld_jax.cli.sample import sample
 from eld_jax.cli.score import score

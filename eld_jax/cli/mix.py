@@ -4,21 +4,21 @@ from typing import Annotated
 
 import typer
 
-from eld_jax.cli import options as opt
+from eld_jax.cli import flags
 from eld_jax.cli.output import Output
 
 
 def mix(
-    pools: opt.Pools,
+    pools: flags.Pools,
     *,
     n: Annotated[
         int | None, typer.Option("-n", min=1, help="Images wanted, so that no source runs out.")
     ] = None,
-    by: opt.By = None,
-    scorer: opt.ScorerOption = None,
+    by: flags.By = None,
+    scorer: flags.ScorerOption = None,
     output: Output,
-    reading: opt.Reading,
-    scoring: opt.Scoring,
+    reading: flags.Reading,
+    scoring: flags.Scoring,
 ) -> None:
     """Find the weights of the sources that give the least pELD."""
     from eld_jax.curation.mixing import mix_sources

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from eld_jax.cli import options as opt
+from eld_jax.cli import flags
 from eld_jax.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -13,8 +13,8 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Output:
-    as_json: opt.Json = False
-    report: opt.Report = None
+    as_json: flags.Json = False
+    report: flags.Report = None
 
     def __post_init__(self) -> None:
         """Before any work is done."""

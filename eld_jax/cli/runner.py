@@ -1,5 +1,7 @@
 """What `eld` and `eld-train` share: notices and errors as single lines on standard error."""
 
+import atexit
+import gc
 import logging
 import sys
 import warnings
@@ -9,6 +11,9 @@ import typer
 from eld_jax.cli.compiled_code import keep_compiled_code
 from eld_jax.errors import InputError
 from eld_jax.progress import console, inert
+
+# At Python's usual threshold, a fifth of the time of importing JAX goes on looking for garbage.
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
 class _Notices(logging.Handler):
@@ -40,6 +45,8 @@ def run(app: typer.Typer, name: str) -> None:
     # Pillow remarks on odd metadata. An image that cannot be used is reported as skipped.
     warnings.filterwarnings("ignore", module=r"PIL\.")
     keep_compiled_code()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
     try:
         app(prog_name=name)
     except (InputError, OSError) as error:

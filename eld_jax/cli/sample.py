@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from eld_jax.cli import options as opt
+from eld_jax.cli import flags
 from eld_jax.errors import InputError
 from eld_jax.progress import inert
 
@@ -20,10 +20,11 @@ def sample(
             "--output", "-o", help="A new folder or text file. [default: samples, or print text]"
         ),
     ] = None,
-    seed: opt.Seed = 0,
+    seed: flags.Seed = 0,
 ) -> None:
     """Draw images or text from a Bayesian Flow Network."""
     from eld_jax.decode.alphabet import to_text
+    from eld_jax.decode.media import IMAGES
     from eld_jax.files import as_output, write_atomically
     from eld_jax.measures.scorers.drawing import sample_batches
     from eld_jax.measures.scorers.loading import load_scorer
@@ -31,7 +32,7 @@ def sample(
 
     scorer = load_scorer(run)
     batches = sample_batches(scorer, n, steps, seed)
-    if not scorer.preprocessing.is_text:
+    if scorer.preprocessing.medium is IMAGES:
         save_images(batches, n, output := "samples" if output is None else output)
         print(inert(f"{output}: {n:,} images"))
         return

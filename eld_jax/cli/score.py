@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from eld_jax.cli import options as opt
+from eld_jax.cli import flags
 from eld_jax.errors import InputError
 from eld_jax.progress import inert
 
@@ -17,16 +17,16 @@ def score(
     ],
     output: Annotated[str, typer.Option("--output", "-o", help="The score table: a folder.")],
     *,
-    scorer: opt.ScorerOption = None,
-    limit: opt.Limit = None,
-    seed: opt.Seed = 0,
+    scorer: flags.ScorerOption = None,
+    limit: flags.Limit = None,
+    seed: flags.Seed = 0,
     source_root: Annotated[
         str | None, typer.Option(help="Where the table's data has moved to.")
     ] = None,
-    column: opt.Column = None,
-    value_range: opt.ValueRangeOption = None,
-    scoring: opt.Scoring,
-    hosts: opt.Hosts,
+    column: flags.Column = None,
+    value_range: flags.ValueRangeOption = None,
+    scoring: flags.Scoring,
+    hosts: flags.Hosts,
 ) -> None:
     """Write one energy per image. A rerun scores only what is missing or changed."""
     hosts.join()

@@ -5,14 +5,14 @@ from typing import Annotated, Any
 
 import typer
 
-from eld_jax.cli import options as opt
+from eld_jax.cli import flags
 from eld_jax.cli.output import Output
 from eld_jax.errors import InputError
 from eld_jax.options import ExportFormat, SelectionMethod
 
 
 def select(
-    pools: opt.Pools,
+    pools: flags.Pools,
     n: Annotated[int, typer.Option("-n", min=1, help="How many images to pick.")],
     manifest: Annotated[
         str, typer.Option("--output", "-o", help="The manifest: .parquet or .csv.")
@@ -26,7 +26,7 @@ def select(
         ExportFormat, typer.Option(help="Loose files, or tar shards.")
     ] = "folder",
     shard_size: Annotated[int, typer.Option(min=1, help="Images in each exported shard.")] = 10_000,
-    by: opt.By = None,
+    by: flags.By = None,
     cap: Annotated[
         list[str] | None,
         typer.Option(metavar="[SOURCE=]N|P%", help="The most from a source. Repeatable."),
@@ -45,11 +45,11 @@ def select(
     reference_features: Annotated[
         str | None, typer.Option(help="For fid: real images, or a .npy. [default: --reference]")
     ] = None,
-    resnet: opt.ResNet = None,
-    scorer: opt.ScorerOption = None,
+    resnet: flags.ResNet = None,
+    scorer: flags.ScorerOption = None,
     output: Output,
-    reading: opt.Reading,
-    scoring: opt.Scoring,
+    reading: flags.Reading,
+    scoring: flags.Scoring,
 ) -> None:
     """Pick the images that best cover real images' energies."""
     from eld_jax.curation.export import export_selection

@@ -3,7 +3,6 @@
 Files are named by number. Of a user's text only labels reach a path, and those are quoted.
 """
 
-import io
 import os
 import re
 import tarfile
@@ -16,12 +15,9 @@ from urllib.parse import quote
 import numpy as np
 import pyarrow as pa
 import xxhash
-from PIL import Image
 
 from eld_jax.curation.manifest import as_csv
 from eld_jax.curation.selecting import Selection
-from eld_jax.decode.alphabet import to_text
-from eld_jax.decode.pixels import channels_last, to_uint8
 from eld_jax.errors import InputError
 from eld_jax.files import as_output, filling, require_vacant
 from eld_jax.options import ExportFormat
@@ -93,15 +89,11 @@ def _files(originals: Originals) -> Iterator[tuple[int, str | None, Files]]:
 
 
 def _image(sample: Sample, format_name: str, originals: Originals) -> tuple[str, bytes]:
-    """The original bytes. An array has none, so becomes a PNG of its pixels."""
+    """The original bytes. An array has none, so is written as a PNG or as text."""
     content = sample.content
     suffix = _SUFFIX_OF.get(format_name, format_name.lower())
     if isinstance(content, np.ndarray):
-        if originals.preprocessing.is_text:
-            return "txt", to_text(content).encode()
-        picture = Image.fromarray(to_uint8(channels_last(content), originals.value_range))
-        picture.save(stream := io.BytesIO(), "PNG")
-        return "png", stream.getvalue()
+        return originals.preprocessing.medium.as_file(content, originals.value_range)
     if f".{suffix}" not in loose_files.SUFFIXES:
         raise InputError(f"{sample.id} has the format {format_name!r}; score it again")
     return suffix, content if isinstance(content, bytes) else content.read_bytes()  # type: ignore[union-attr]

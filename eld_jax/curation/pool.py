@@ -150,7 +150,7 @@ class Pool:
         is_blank = self.energies < limit
         for each, own in zip(self.sources, self.by_source(is_blank), strict=True):
             origin = each.candidate.origin
-            if origin and not origin.preprocessing.is_text:
+            if origin and origin.preprocessing.medium.can_be_blank:
                 own |= each.candidate.is_blank
         return is_blank
 

@@ -1,11 +1,12 @@
 """One encoded file or array, as an upright, opaque, 8-bit picture, prepared for measures."""
 
 import io
+import stat
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
-from typing import IO, NamedTuple, Protocol
+from typing import IO, Any, NamedTuple, Protocol
 
 import numpy as np
 from jaxtyping import UInt8
@@ -15,13 +16,17 @@ from eld_jax.decode.pixels import UnusableImage, channels_last, to_uint8
 from eld_jax.decode.preprocess import Preparation
 from eld_jax.errors import InputError
 from eld_jax.options import ValueRange
+from eld_jax.threads import available_cores
 
 MAX_PIXELS = 300_000_000
 _TOO_LARGE = f"is larger than the limit of {MAX_PIXELS // 10**6} megapixels"
+_NO_FILE = "is a dead link, or not a regular file"
 
 # Pillow picks a decoder by content, and some that are left out here start other programs.
 _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "GIF", "BMP", "PPM", "AVIF", "JPEG2000")
 _MAX_BYTES_READ_WHOLE = 2**24
+# Of 16 MB. Getting fresh memory for each picture takes a third of a large JPEG's time.
+_KEPT_BLOCKS_PER_CORE = 6
 
 # Very large pictures take turns, so that memory does not grow with the number of threads.
 _LARGE_PIXELS = 50_000_000
@@ -45,29 +50,36 @@ class Decoded(NamedTuple):
 
 
 class _PillowSettings:
-    """Pillow's limits are global. Hold ours while any thread decodes, then restore the caller's."""
+    """Pillow's settings are global. Hold ours while any thread decodes, and no longer."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._users = 0
 
-    @contextmanager
-    def held(self) -> Iterator[None]:
+    def __enter__(self) -> None:
         with self._lock:
             if self._users == 0:
-                self._saved = Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES
-                Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES = MAX_PIXELS, False
+                self._saved = self._swap(
+                    MAX_PIXELS, False, _KEPT_BLOCKS_PER_CORE * available_cores()
+                )
             self._users += 1
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._users -= 1
-                if self._users == 0:
-                    Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES = self._saved
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if self._users == 0:
+                self._swap(*self._saved)
+
+    @staticmethod
+    def _swap(pixels: int | None, truncated: bool, blocks: int) -> tuple[int | None, bool, int]:
+        memory: Any = Image.core
+        before = Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES, memory.get_blocks_max()
+        Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES = pixels, truncated
+        memory.set_blocks_max(blocks)
+        return before
 
 
-_pillow_settings = _PillowSettings()
+pillow_settings = _PillowSettings()
 
 
 def fetch(content: Content) -> Path | bytes | np.ndarray | Image.Image:
@@ -81,9 +93,16 @@ def fetch(content: Content) -> Path | bytes | np.ndarray | Image.Image:
     if not isinstance(content, Path):
         return content.read_bytes()
     try:
-        if not content.is_file():
-            raise UnusableImage("is a dead link, or not a regular file")
-        return content if content.stat().st_size > _MAX_BYTES_READ_WHOLE else content.read_bytes()
+        status = content.stat()
+        if not stat.S_ISREG(status.st_mode):
+            raise UnusableImage(_NO_FILE)
+        if status.st_size > _MAX_BYTES_READ_WHOLE:
+            return content
+        with open(content, "rb", buffering=0) as stream:
+            data = stream.read(status.st_size + 1)
+            return data if len(data) == status.st_size else data + stream.readall()
+    except FileNotFoundError:
+        raise UnusableImage(_NO_FILE) from None
     except OSError as error:
         raise UnusableImage(f"cannot be decoded: {error.strerror}") from error
 
@@ -99,7 +118,7 @@ def decode(
         picture = Image.fromarray(to_uint8(channels_last(image), value_range))
         return _prepare(picture, "array", preparations)
     try:
-        with _pillow_settings.held():
+        with pillow_settings:
             if isinstance(image, Image.Image):
                 return _prepare(_upright(image.copy()), image.format or "array", preparations)
             with io.BytesIO(image) if isinstance(image, bytes) else image.open("rb") as stream:
@@ -122,6 +141,7 @@ def _decode_stream(stream: IO[bytes], preparations: Sequence[Preparation]) -> De
     width, height = picture.size
     if width * height > MAX_PIXELS:
         raise UnusableImage(_TOO_LARGE)
+    picture.decodermaxblock = _MAX_BYTES_READ_WHOLE if isinstance(stream, io.BytesIO) else 2**20
     with _large_picture_turn if width * height > _LARGE_PIXELS else nullcontext(), picture:
         return _prepare(_upright(picture), picture.format or "", preparations)
 

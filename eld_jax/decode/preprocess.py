@@ -7,6 +7,7 @@ import numpy as np
 from jaxtyping import Float32, UInt8
 from PIL import Image
 
+from eld_jax.decode.media import IMAGES, TEXT, Medium
 from eld_jax.errors import InputError
 from eld_jax.options import Resize
 
@@ -47,10 +48,11 @@ class Preprocessing:
             raise InputError(f"images cannot have the shape {self.image_shape}")
 
     def __str__(self) -> str:
-        if self.is_text:
-            return f"passages of {self.width} characters"
-        colour = "gray" if self.channels == 1 else "RGB"
-        return f"{self.width}x{self.height} {colour}, {self.resize} filter"
+        return self.medium.describe(self.image_shape, self.resize)
+
+    @property
+    def medium(self) -> Medium:
+        return TEXT if self.is_text else IMAGES
 
     @property
     def image_shape(self) -> tuple[int, int, int]:

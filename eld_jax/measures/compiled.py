@@ -1,6 +1,8 @@
 """Run a function of images over any number of them: one compilation, every local device."""
 
 from collections.abc import Callable
+from functools import cache
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -26,6 +28,21 @@ def rounding_options() -> dict[str, bool]:
     return {"xla_allow_excess_precision": jax.default_backend() != "cpu"}
 
 
+@cache
+def _jitted(by_batch: NamedSharding) -> Callable[..., Array]:
+    """Shared, so that a network that is loaded again is not compiled again."""
+
+    def measure_batch(
+        structure: Any, weights: list[Array], pixels: UInt8[Array, "n h w c"]
+    ) -> Float[Array, "n ..."]:
+        return jax.tree.unflatten(structure, weights)(pixels.astype(jnp.float32) / 255)
+
+    options = rounding_options()
+    return jax.jit(
+        measure_batch, static_argnums=0, out_shardings=by_batch, compiler_options=options
+    )
+
+
 class Compiled:
     """A pytree function of floats in [0, 1], whose result is the column `name`.
 
@@ -39,17 +56,9 @@ class Compiled:
 
         mesh = jax.sharding.Mesh(devices, ("batch",), axis_types=(AxisType.Auto,))
         self._by_batch = NamedSharding(mesh, P("batch"))
-        weights, structure = jax.tree.flatten(function)
+        weights, self._structure = jax.tree.flatten(function)
         self._weights = jax.device_put(weights, NamedSharding(mesh, P()))
-
-        def measure_batch(
-            weights: list[Array], pixels: UInt8[Array, "n h w c"]
-        ) -> Float[Array, "n ..."]:
-            return jax.tree.unflatten(structure, weights)(pixels.astype(jnp.float32) / 255)
-
-        self._run = jax.jit(
-            measure_batch, out_shardings=self._by_batch, compiler_options=rounding_options()
-        )
+        self._run = _jitted(self._by_batch)
 
     def __call__(self, pixels: Stack) -> np.ndarray:
         return self.start(pixels)()[self._name] if len(pixels) else np.empty(0, np.float32)
@@ -77,6 +86,6 @@ class Compiled:
         """Start on one batch, without waiting. The result still has its padding."""
         if spare := self.batch_size - len(batch):
             batch = np.concatenate([batch, np.zeros((spare, *batch.shape[1:]), np.uint8)])
-        result = self._run(self._weights, jax.device_put(batch, self._by_batch))
+        result = self._run(self._structure, self._weights, jax.device_put(batch, self._by_batch))
         result.copy_to_host_async()
         return result

@@ -8,7 +8,6 @@ import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 from jaxtyping import Array, Float
-from scipy.fft import dct
 
 from eld_jax.decode.preprocess import LUMA
 from eld_jax.errors import InputError
@@ -40,6 +39,8 @@ class Cosines(nnx.Module):
         self.width = min(coefficients, image_shape[0] * image_shape[1]) - 1
 
     def __call__(self, images: Images, arithmetic: Arithmetic) -> Float[Array, "n width"]:
+        from scipy.fft import dct  # It is slow to import, and every scorer imports this file.
+
         _, h, w, channels = images.shape
         rows, columns = np.divmod(np.arange(h * w), w)
         kept = np.lexsort((rows, rows + columns))[1 : self.width + 1]

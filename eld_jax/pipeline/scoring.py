@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 from jaxtyping import Float32
 
+from eld_jax.decode.media import TEXT
 from eld_jax.decode.preprocess import Preprocessing
 from eld_jax.errors import InputError
 from eld_jax.measures.base import Measure
@@ -34,7 +35,7 @@ def prepared(
 ) -> Source:
     """The part of a source that is to be scored, once the scorers are known to suit it."""
     preprocessings = {scorer.preprocessing for scorer in scorers}
-    if len(preprocessings) > 1 and any(each.is_text for each in preprocessings):
+    if len(preprocessings) > 1 and any(each.medium is TEXT for each in preprocessings):
         raise InputError("scorers of text can be compared only if their passages are of one length")
     source = sampling.of_source(cut_for(source, scorers[0].preprocessing), progress=progress)
     for scorer in scorers:

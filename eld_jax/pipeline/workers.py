@@ -30,6 +30,7 @@ from eld_jax.threads import available_cores, in_order
 IMAGES_BEFORE_PROCESSES = 4096
 _FEW_CORES = 3
 _MOST_PER_PIECE = 512
+_ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 
 class Worked(NamedTuple):
@@ -165,9 +166,6 @@ class _Pools:
         )
         self.at_end.callback(processes.shutdown, kill_workers=True)
         return processes
-
-
-_ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 
 def _start_worker(parent: int) -> None:

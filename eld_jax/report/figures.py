@@ -3,13 +3,16 @@
 from collections.abc import Mapping
 
 import numpy as np
-from jaxtyping import ArrayLike, Float
+from jaxtyping import Float
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
+from eld_jax.stats.arrays import Array
+from eld_jax.stats.distances.wasserstein import doubled_ranks
+from eld_jax.stats.samples import on_host
 from eld_jax.stats.summary import BROAD, FAR_SDS, NARROW
 
-Energies = Float[ArrayLike, " n"]
+Energies = Float[Array, " n"]
 
 _SET, _REAL = "#1f6fb4", "#8a8a8a"
 _BINS, _PERCENTILE_BINS, _CURVE_POINTS = 48, 20, 1000
@@ -45,10 +48,8 @@ def plot_histogram(
 
 
 def _ranks(energies: Energies, reference: Energies) -> np.ndarray:
-    # NumPy, as every new size of set would otherwise cost a compilation.
-    ordered = np.sort(reference)
-    below, through = ordered.searchsorted(energies), ordered.searchsorted(energies, "right")
-    return np.asarray(below + through) / (2 * ordered.size)
+    x, y = on_host(energies, reference)
+    return doubled_ranks(x, np.sort(y)) / (2 * y.size)
 
 
 def plot_cdf(

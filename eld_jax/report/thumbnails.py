@@ -8,6 +8,7 @@ import numpy as np
 
 from eld_jax.curation.pool import Pool
 from eld_jax.decode.alphabet import to_text
+from eld_jax.decode.media import TEXT
 from eld_jax.decode.pictures import decode
 from eld_jax.decode.preprocess import Preprocessing
 from eld_jax.errors import InputError
@@ -44,7 +45,7 @@ def galleries(pool: Pool, shown: Sequence[np.ndarray]) -> list[str]:
             originals = Originals(scored, wanted)
             for index, sample in originals.samples():
                 content: np.ndarray | str
-                if originals.preprocessing.is_text:
+                if originals.preprocessing.medium is TEXT:
                     content = to_text(np.asarray(sample.content))
                 else:
                     (content,) = decode(sample.content, [_THUMBNAIL], originals.value_range).pixels

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 from jaxtyping import Bool
 
+from eld_jax.decode.media import IMAGES, Medium
 from eld_jax.errors import Unreadable
 from eld_jax.options import ValueRange
 from eld_jax.sources.batch import Batch, Offsets, Sample, StoredFile
@@ -162,6 +163,7 @@ class Source:
     options: ReadOptions
     stored: Stored | None = None
     includes: Wanted = everything
+    medium: Medium = IMAGES
 
     @property
     def count(self) -> int | None:

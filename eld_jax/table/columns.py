@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from jaxtyping import Int32
 
 MISSING = -1
@@ -21,10 +20,15 @@ class Column(NamedTuple):
     @classmethod
     def of(cls, parts: Iterable[pa.StringArray]) -> "Column":
         """Empty text is no value."""
-        encoded = (pc.if_else(pc.equal(part, ""), None, part).dictionary_encode() for part in parts)
         kind = pa.dictionary(pa.int32(), pa.string())
-        whole = pa.chunked_array(list(encoded), kind).combine_chunks()
-        return cls(whole.indices.fill_null(MISSING).to_numpy(), whole.dictionary.to_pylist())
+        whole = pa.chunked_array(
+            [part.dictionary_encode() for part in parts], kind
+        ).combine_chunks()
+        codes, values = whole.indices.fill_null(MISSING).to_numpy(), whole.dictionary.to_pylist()
+        if "" in values:
+            values.pop(empty := values.index(""))
+            codes = np.where(codes == empty, MISSING, codes - (codes > empty))
+        return cls(codes, values)
 
     def take(self, rows: np.ndarray) -> "Column":
         return Column(self.codes[rows], self.values)

@@ -109,7 +109,12 @@ def write_part(part: Path, rows: pa.Table) -> None:
     buffer = pa.BufferOutputStream()
     compression = {name: "none" if name in _UNCOMPRESSED else "zstd" for name in rows.column_names}
     pq.write_table(
-        rows, buffer, compression=compression, use_dictionary=_REPEATING, write_page_checksum=True
+        rows,
+        buffer,
+        compression=compression,
+        use_dictionary=_REPEATING,
+        write_statistics=["energy"],
+        write_page_checksum=True,
     )
     files.write_atomically(part, memoryview(buffer.getvalue()))
 

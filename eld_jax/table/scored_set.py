@@ -159,7 +159,7 @@ class ScoredSet:
         return self._own(self.store.is_blank)
 
     def _own(self, values: Any) -> Any:
-        return values if values is None or self.rows is None else values[self.rows]
+        return values if values is None or self.rows is None else values.take(self.rows, axis=0)
 
     @property
     def has_images(self) -> bool:

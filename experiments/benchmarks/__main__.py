@@ -37,7 +37,8 @@ def main(
         ours = Version(PROJECT, scratch / "ours")
         theirs = Version(release.resolve(), scratch / "release") if release else None
         targets = Targets(inputs, ours, theirs, scale, release_share, repeats)
-        timing.header()
+        if only != ["survey"]:
+            timing.header()
         for section in SECTIONS:
             if not only or section in only:
                 getattr(targets, section)()
@@ -46,4 +47,5 @@ def main(
             Survey(inputs, [ours, *filter(None, [theirs])], [_SIZES[0], large]).run()
 
 
-typer.run(main)
+if __name__ == "__main__":
+    typer.run(main)

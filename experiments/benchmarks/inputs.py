@@ -25,7 +25,7 @@ from eld_jax.table.schema import SCHEMA
 CONTAINERS = ("npy", "tar", "parquet", "zip", "files")
 
 _DISTINCT, _PER_SHARD, _PER_ROW_GROUP, _PER_PART = 2000, 5000, 100, 50_000
-_CAMERA_SIZE, _CAMERA_FILES = (4000, 3000), 20
+_CAMERA_SIZE, _CAMERA_FILES, _SMALL_FILES = (4000, 3000), 20, 3000
 
 
 def _encoded(picture: Image.Image, kind: str, **options: int) -> bytes:
@@ -108,8 +108,11 @@ class Inputs:
         def make(folder: Path) -> None:
             contents = self._jpegs
             if kind != "original":
-                change, most = (shrunk, None) if kind == "small" else (camera, _CAMERA_FILES)
-                pictures = islice(self._pictures(), min(count, most or count))
+                change, most = (
+                    (shrunk, _SMALL_FILES) if kind == "small" else (camera, _CAMERA_FILES)
+                )
+                laps = (p.crop((lap, 0, *p.size)) for lap in range(most) for p in self._pictures())
+                pictures = islice(laps, min(count, most))
                 contents = [_encoded(change(each), "JPEG", quality=90) for each in pictures]
             _write_files(folder, contents, count, "jpg")
 

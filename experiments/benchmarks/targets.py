@@ -31,15 +31,17 @@ with ThreadPoolExecutor(2) as pool:
 """
 _CLEANVISION = """
 import sys
-from cleanvision import Imalab
-Imalab(data_path=sys.argv[1], verbose=False).find_issues(verbose=False)
+from cleanvision import Imagelab
+Imagelab(data_path=sys.argv[1], verbose=False).find_issues(verbose=False)
 """
 # A measure on a device that costs nothing: its pixels still come to the main process.
 _MAIN_PROCESS = """
 import sys, time, numpy, eld_jax
 from eld_jax.measures.compiled import Compiled
 Compiled.start = lambda _, pixels: lambda: {"energy": numpy.zeros(len(pixels), "f4")}
-scorer, start = eld_jax.load_scorer(batch_size=4096), time.process_time()
+scorer = eld_jax.load_scorer(batch_size=4096)
+eld_jax.score(numpy.zeros((1, 64, 64, 3)), scorer)  # What is imported once is not counted.
+start = time.process_time()
 count = eld_jax.score_to_table(*sys.argv[1:], scorer).scored
 print(1e6 * (time.process_time() - start) / count)
 """

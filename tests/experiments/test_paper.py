@@ -21,6 +21,7 @@ def study(tmp_path_factory):
         ("published_tables", "| DINO | peld | -0.87 "),
         ("equal_fid", "| Two levels |"),
         ("atlas", "| too-noisy |"),
+        ("fast_agreement", "| Tuned through `fast` |"),
         ("stability", "| 50 |"),
         ("confounds", "| Untouched | +0.00 "),
         ("selection_methods", "| fid |"),

@@ -23,7 +23,6 @@ CONTENT = bytes(range(256)) * 100
 def cache(tmp_path, monkeypatch, server):
     monkeypatch.setenv("ELD_JAX_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("ELD_JAX_MIRROR", server.url)
-    monkeypatch.setattr(download, "_PAUSES_SECONDS", (0, 0))
     return tmp_path / "cache"
 
 

@@ -4,7 +4,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from eld_jax import InputError, score, score_to_table
-from eld_jax.sources import remote
+from eld_jax.sources import remote_file
 from tests.helpers import encode, textures, webdataset, write_parquet
 from tests.sources.test_collections import zip_bytes
 
@@ -13,7 +13,7 @@ IMAGES = textures(12)
 
 @pytest.fixture(autouse=True)
 def _small_blocks(monkeypatch):
-    monkeypatch.setattr(remote, "_BLOCK_BYTES", 2048)
+    monkeypatch.setattr(remote_file, "_BLOCK_BYTES", 2048)
 
 
 @pytest.fixture

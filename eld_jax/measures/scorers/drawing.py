@@ -6,7 +6,6 @@ import jax
 import numpy as np
 from jaxtyping import UInt8
 
-from eld_jax.decode.alphabet import to_text
 from eld_jax.errors import InputError
 from eld_jax.measures.scorers.scorer import Scorer
 from eld_jax.models.base import Sampler
@@ -41,4 +40,4 @@ def sample(
 ) -> UInt8[np.ndarray, "n h w c"] | list[str]:
     """Images, or passages from a model of text."""
     drawn = np.concatenate([*sample_batches(scorer, n, steps, seed)])
-    return [*map(to_text, drawn)] if scorer.preprocessing.is_text else drawn
+    return scorer.preprocessing.medium.for_people(drawn)

@@ -40,6 +40,11 @@ _LARGE_WEIGHT_BYTES = 4 * 2**20
 _LIGHT_FACTOR_ON_CPU, _LIGHT_FACTOR = 32, 8
 
 
+def without_weights(config: ModelConfig, preprocessing: Preprocessing) -> DensityModel:
+    data = DataSummary(preprocessing.image_shape, is_text=preprocessing.is_text)
+    return nnx.eval_shape(lambda: config.build(data, nnx.Rngs(0)))
+
+
 def named_weights(model: DensityModel) -> dict[str, nnx.Variable]:
     variables = nnx.iter_graph(model)
     return {".".join(map(str, path)): v for path, v in variables if isinstance(v, nnx.Variable)}
@@ -117,8 +122,7 @@ class Scorer:
         config = dataclasses.replace(
             self.config, **{k: v for k, v in changes.items() if v is not None}
         )
-        data = DataSummary(self.image_shape, is_text=self.preprocessing.is_text)
-        model = nnx.eval_shape(lambda: config.build(data, nnx.Rngs(0)))
+        model = without_weights(config, self.preprocessing)
         nnx.update(model, nnx.state(self.model))
         return dataclasses.replace(self, config=config, model=model, reference=None, location=None)
 

@@ -6,14 +6,12 @@ from pathlib import Path
 import jax
 import numpy as np
 import safetensors.numpy
-from flax import nnx
 
 from eld_jax.errors import InputError, reading
 from eld_jax.files import write_atomically, write_json
 from eld_jax.measures.scorers import description
 from eld_jax.measures.scorers.description import DESCRIPTION, REFERENCE, Description
-from eld_jax.measures.scorers.scorer import Scorer, named_weights
-from eld_jax.models.base import DataSummary
+from eld_jax.measures.scorers.scorer import Scorer, named_weights, without_weights
 from eld_jax.models.registry import model_config, model_name
 
 _WEIGHTS = "weights.safetensors"
@@ -42,8 +40,7 @@ def read_scorer(folder: Path, name: str, location: str | None = None) -> Scorer:
             model_config(described.model, **described.config),
             described.preprocessing,
         )
-        data = DataSummary(preprocessing.image_shape, is_text=preprocessing.is_text)
-        model = nnx.eval_shape(lambda: config.build(data, nnx.Rngs(0)))
+        model = without_weights(config, preprocessing)
 
         stored = safetensors.numpy.load_file(folder / _WEIGHTS)
         variables = named_weights(model)

@@ -10,6 +10,7 @@ from functools import partial
 import numpy as np
 
 from eld_jax.decode import alphabet
+from eld_jax.decode.media import TEXT
 from eld_jax.decode.preprocess import Preprocessing
 from eld_jax.errors import InputError, reading
 from eld_jax.sources.base import Piece, ReadOptions, Request, Shard, Source, Stored, at_hand
@@ -82,20 +83,18 @@ def open_text(name: str, options: ReadOptions) -> Source:
         for each, file in zip(found.names, files, strict=True)
     ]
     stored = Stored((PREFIX + found.paths[0],), found.root, files.__iter__)
-    return Source(f"{PREFIX}{path}", PREFIX + path.name, shards, options, stored)
-
-
-def is_text(source: Source) -> bool:
-    return any(isinstance(shard.read, _Reader) for shard in source.shards)
+    return Source(f"{PREFIX}{path}", PREFIX + path.name, shards, options, stored, medium=TEXT)
 
 
 def cut_for(source: Source, preprocessing: Preprocessing) -> Source:
     """The source as a scorer with this input reads it. Text and images do not mix."""
-    if is_text(source) and not preprocessing.is_text:
-        raise InputError(f"{source.name} is text, and needs a --scorer that was trained on text")
-    if preprocessing.is_text and not is_text(source):
-        raise InputError(f"this scorer reads text, and {source.name} is images; write {PREFIX}FILE")
-    if not preprocessing.is_text:
+    if source.medium is not preprocessing.medium:
+        raise InputError(
+            f"{source.name} is text, and needs a --scorer that was trained on text"
+            if source.medium is TEXT
+            else f"this scorer reads text, and {source.name} is images; write {PREFIX}FILE"
+        )
+    if source.medium is not TEXT:
         return source
     cut = partial(dataclasses.replace, length=preprocessing.width)
     return source.with_shards([dataclasses.replace(s, read=cut(s.read)) for s in source.shards])  # type: ignore[type-var]

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from jaxtyping import ArrayLike, Float
+from numpy.typing import ArrayLike
 
 _LEAST = 3
 
@@ -16,7 +16,7 @@ class Agreement:
     kendall: float | None
 
 
-def rank_agreement(first: Float[ArrayLike, " n"], second: Float[ArrayLike, " n"]) -> Agreement:
+def rank_agreement(first: ArrayLike, second: ArrayLike) -> Agreement:
     from scipy import stats  # It takes a second to import, and one scorer never needs it.
 
     if np.size(first) < _LEAST or np.ptp(first) == 0 or np.ptp(second) == 0:

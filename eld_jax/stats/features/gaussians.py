@@ -8,7 +8,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
-from scipy.special import logsumexp
 
 _TOLERANCE = 1e-4
 
@@ -74,7 +73,7 @@ def fit_mixture(
             + rows @ (means / variances).T
             - (squares @ (1 / variances).T + constant) / 2
         )
-        likelihood = logsumexp(joint, axis=1, keepdims=True)
+        likelihood = np.logaddexp.reduce(joint, axis=1, keepdims=True)
         shares = np.exp(joint - likelihood)
         sizes = shares.sum(axis=0)[:, None] + 1e-12
         means = shares.T @ rows / sizes

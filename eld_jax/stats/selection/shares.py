@@ -1,7 +1,8 @@
 """Whole counts from weights."""
 
 import numpy as np
-from jaxtyping import ArrayLike, Float, Int
+from jaxtyping import Float, Int
+from numpy.typing import ArrayLike
 
 from eld_jax.errors import InputError
 
@@ -13,9 +14,7 @@ def require_room(n: int, available: int) -> None:
         raise InputError(f"cannot pick {n:,} images from a pool of {available:,}")
 
 
-def fill(
-    weights: Float[ArrayLike, " k"], n: int, capacities: Int[ArrayLike, " k"]
-) -> Float[np.ndarray, " k"]:
+def fill(weights: ArrayLike, n: int, capacities: ArrayLike) -> Float[np.ndarray, " k"]:
     """`n` shared out by weight. What a full source cannot take goes to the others, by weight."""
     room = np.asarray(capacities, np.float64)
     require_room(n, int(room.sum()))
@@ -30,7 +29,7 @@ def fill(
 
 
 def apportion(
-    weights: Float[ArrayLike, " k"], n: int, capacities: Int[ArrayLike, " k"], seed: int = 0
+    weights: ArrayLike, n: int, capacities: ArrayLike, seed: int = 0
 ) -> Int[np.ndarray, " k"]:
     """`fill`, rounded by largest remainder. Equal remainders are drawn by lot."""
     exact = fill(weights, n, capacities).round(6)
