@@ -148,7 +148,7 @@ def features(rows: Sequence[FeatureDiagnostics]) -> Table:
 
 def scorers(listed: Iterable[Listing]) -> Table:
     cells = [
-        [s.name, str(s.preprocessing), f"{s.flops / 1e9:.2f}", s.reference, s.weights]
+        [s.name, str(s.preprocessing), f"{s.flops / 1e9:.2g}", s.reference, s.weights]
         for s in listed
     ]
     return Table(["name", "input", "GFLOP/image", "reference", "weights"], cells, (0, 1, 3, 4))
