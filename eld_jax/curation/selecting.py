@@ -62,7 +62,7 @@ class Selection:
                 "source": pa.array(pool.names).take(pool.source_codes[rows]),
                 "id": ids.take(order),
                 "energy": pool.energies[rows],
-                "percentile": 100 * pool.ranks(rows),
+                "percentile": np.float32(pool.doubled_ranks[rows] * 50.0 / len(pool.reference)),
             }
         )
 

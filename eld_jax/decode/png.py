@@ -1,6 +1,7 @@
 """Plain PNGs through libspng, which takes half of Pillow's time for a small one."""
 
 import struct
+import zlib
 
 import imagecodecs
 import numpy as np
@@ -11,8 +12,8 @@ _HEADER, _CHUNK = struct.Struct(">IIBB"), struct.Struct(">I4s")
 _FIRST_CHUNK, _AROUND_CHUNK = 33, 12
 _GRAY, _RGB = 0, 2
 _MAX_PIXELS = 2**22
-# These change no pixel. Any other may hold transparency, an orientation or more frames.
-_HARMLESS = {b"IDAT", b"pHYs", b"gAMA", b"cHRM", b"sRGB", b"bKGD", b"tIME"}
+# With their lengths. Any other chunk may hold transparency, an orientation or more frames.
+_HARMLESS = {b"pHYs": 9, b"gAMA": 4, b"cHRM": 32, b"sRGB": 1, b"tIME": 7}
 
 
 def plain_png(data: bytes) -> UInt8[np.ndarray, "h w *c"] | None:
@@ -30,7 +31,13 @@ def plain_png(data: bytes) -> UInt8[np.ndarray, "h w *c"] | None:
                 return imagecodecs.spng_decode(data)
             except imagecodecs.SpngError:
                 return None
-        if kind not in _HARMLESS:
+        start, position = position + 4, position + length + _AROUND_CHUNK
+        if kind != b"IDAT" and not (
+            _HARMLESS.get(kind) == length and _is_whole(data[start:position])
+        ):
             return None
-        position += length + _AROUND_CHUNK
     return None
+
+
+def _is_whole(chunk: bytes) -> bool:
+    return zlib.crc32(chunk[:-4]) == int.from_bytes(chunk[-4:])

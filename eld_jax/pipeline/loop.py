@@ -119,7 +119,7 @@ def measure_all(
     for step in run_measures(source, measures, skipped.append, title=title, progress=progress):
         count += len(step.rows)
         yield step
-    failure = report_skipped(source.name, skipped, count, len(source.shards))
+    failure = report_skipped(source.name, skipped, count, source.containers)
     if failure or count == 0:
         raise InputError(failure or f"{source.name} holds no images")
 

@@ -53,7 +53,8 @@ def refuse_another_job(
         changes["the seed "] = stored.seed, wanted.seed
     for what, (old, new) in changes.items():
         if old != new:
-            moved = ", or give --source-root if it has moved" if what == "the source " else ""
+            option = {"the source ": "--source-root", "": "--scorer"}.get(what)
+            moved = f", or give {option} if it has moved" if option else ""
             raise InputError(
                 f"{output} was made with {what}{old}, not {new}; choose another output{moved}"
             )

@@ -81,7 +81,7 @@ def score_source(
             if step % _BATCHES_PER_PART == 0:  # Small batches take far more room than their rows.
                 own[-_BATCHES_PER_PART:] = [pa.concat_batches(own[-_BATCHES_PER_PART:])]
     count = sum(map(len, parts[0]))
-    failure = report_skipped(source.name, skipped, count, len(source.shards))
+    failure = report_skipped(source.name, skipped, count, source.containers)
     if count == 0:
         raise InputError(failure or f"{source.name} holds no images")
 

@@ -97,7 +97,7 @@ def _describe(source: Source, scorer: Scorer, sampling: Sampling) -> table.Descr
         precision=scorer.precision,
         limit=sampling.limit,
         seed=sampling.seed,
-        shards=len(source.shards),
+        shards=source.containers,
     )
 
 
@@ -114,8 +114,7 @@ def _made_with(output: Path) -> tuple[str, Origin] | None:
         return None
     if not table.is_table(output):
         raise InputError(f"{output} exists and is not a score table; choose another output")
-    origin = table.read_description(output).origin
-    return (str(output), origin) if table.parts(output) else None
+    return str(output), table.read_description(output).origin
 
 
 def _prepare(
@@ -188,7 +187,7 @@ class _Run:
             reference = table.write_reference(self._output, scorer.own_reference)
             finished = replace(self._description, rows=kept + scored, reference=reference)
             table.write_description(self._output, finished)
-        failure = report_skipped(source.name, skipped, kept + scored, len(source.shards))
+        failure = report_skipped(source.name, skipped, kept + scored, source.containers)
         if kept + scored == 0 and not failure:
             raise InputError(f"{source.name} holds no images")
         return TableUpdate(scored, kept, self._dropped, skipped, failure, limit)

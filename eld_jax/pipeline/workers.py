@@ -1,13 +1,9 @@
 """Read, decode and measure a source's pieces on every core, a bounded way ahead of their use."""
 
-import os
-import signal
 import threading
-import time
-import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import partial
@@ -21,6 +17,7 @@ from eld_jax.decode.batches import Stack, decode_batch
 from eld_jax.decode.preprocess import Preparation
 from eld_jax.errors import InputError, Unreadable
 from eld_jax.measures.base import Columns, HostMeasure
+from eld_jax.pipeline.processes import WorkerDied, WorkerProcess
 from eld_jax.sources.base import PIECE_BYTES, Piece, ReadOptions, Request, Shard, Source
 from eld_jax.sources.skipped import Skipped
 from eld_jax.threads import available_cores, in_order
@@ -30,7 +27,6 @@ from eld_jax.threads import available_cores, in_order
 IMAGES_BEFORE_PROCESSES = 4096
 _FEW_CORES = 3
 _MOST_PER_PIECE = 512
-_ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 
 class Worked(NamedTuple):
@@ -91,27 +87,25 @@ def work_through(source: Source, work: Work, *, ahead: int = 0) -> Iterator[Work
         if shard is not damaged:
             try:
                 yield (worked := job.result())
-                pools.seen += len(worked.rows)
+                workers.seen += len(worked.rows)
             except Unreadable as damage:
                 yield (damaged := shard).skipped(damage)
 
-    with closing(_Pools(source)) as pools:
-        request = Request(most=most, run=lambda job: pools.submit(job).result())
-        plan = _plan(source, request)
+    with ExitStack() as at_end:
+        workers = at_end.enter_context(closing(_Workers(source)))
+        plan = _plan(source, Request(most=most, run=lambda job: workers.submit(job).result()))
         if source.stored:  # Listing a shard, or waiting for a server, must not hold up the others.
             steps = in_order(repeat(partial(next, plan, None)), 1, window)
-            plan = takewhile(bool, pools.at_end.enter_context(closing(steps)))  # type: ignore[arg-type, type-var]
-        try:
-            for shard, piece in plan:
-                fails = isinstance(piece, _Failure)
-                job = pools.submit(partial(work, piece), shard.travels and not fails)
-                pending.append((shard, job))
-                while len(pending) > (0 if fails else window):
-                    yield from finish()
-            while pending:
+            plan = takewhile(bool, at_end.enter_context(closing(steps)))  # type: ignore[arg-type, type-var]
+        for shard, piece in plan:
+            fails = isinstance(piece, _Failure)
+            pending.append(
+                (shard, workers.submit(partial(work, piece), shard.travels and not fails))
+            )
+            while len(pending) > (0 if fails else window):
                 yield from finish()
-        except BrokenExecutor as error:
-            raise InputError(f"a process decoding {source.name} died, perhaps of memory") from error
+        while pending:
+            yield from finish()
 
 
 @dataclass(frozen=True)
@@ -134,49 +128,36 @@ def _plan(source: Source, request: Request) -> Iterator[tuple[Shard, Piece]]:
                 return
 
 
-class _Pools:
+class _Workers:
+    """A thread for each core. Once the source proves large, each gives its jobs to a process."""
+
     def __init__(self, source: Source):
-        self.seen, self.at_end = 0, ExitStack()
-        self._cores, self._count = available_cores(), source.count
-        self._threads = ThreadPoolExecutor(self._cores, thread_name_prefix="decode")
-        self.at_end.callback(self._threads.shutdown, cancel_futures=True)
-        self._processes: Executor | None = None
-        self._starting = threading.Lock()
-        self.close = self.at_end.close
+        self.seen, self._name, self._count = 0, source.name, source.count
+        self._threads = ThreadPoolExecutor(available_cores(), thread_name_prefix="decode")
+        self._processes: dict[int, WorkerProcess] = {}
 
     def submit(self, job: Callable[[], Any], travels: bool = True) -> Future:
-        with self._starting:
-            if travels and self._processes is None and self._is_large():
-                self._processes = self._start_processes()
-        return ((travels and self._processes) or self._threads).submit(job)
+        in_process = travels and self._is_large()
+        return self._threads.submit(partial(self._in_process, job) if in_process else job)
+
+    def close(self) -> None:
+        try:
+            self._threads.shutdown(cancel_futures=True)
+        finally:
+            for process in list(self._processes.values()):
+                process.close()
 
     def _is_large(self) -> bool:
         if self._count is None:
             return self.seen >= IMAGES_BEFORE_PROCESSES
-        if self._cores <= _FEW_CORES:
-            return self._count >= 8 * IMAGES_BEFORE_PROCESSES
-        return self._count >= IMAGES_BEFORE_PROCESSES
-
-    def _start_processes(self) -> Executor:
-        """Unlike the standard library's, loky's workers need no `__main__` guard."""
-        import loky
-
-        processes = loky.ProcessPoolExecutor(
-            self._cores, initializer=_start_worker, initargs=(os.getpid(),), env=_ONE_THREAD
+        return self._count >= IMAGES_BEFORE_PROCESSES * (
+            8 if available_cores() <= _FEW_CORES else 1
         )
-        self.at_end.callback(processes.shutdown, kill_workers=True)
-        return processes
 
-
-def _start_worker(parent: int) -> None:
-    """Ctrl-C and a scheduler's SIGTERM reach every process, and the main one decides."""
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.SIG_IGN)
-    warnings.filterwarnings("ignore", module=r"PIL\.")
-
-    def end_with_parent() -> None:
-        while os.getppid() == parent:
-            time.sleep(1)
-        os._exit(1)
-
-    threading.Thread(target=end_with_parent, daemon=True).start()
+    def _in_process(self, job: Callable[[], Any]) -> Any:
+        if (thread := threading.get_ident()) not in self._processes:
+            self._processes[thread] = WorkerProcess()
+        try:
+            return self._processes[thread].run(job)
+        except WorkerDied as error:
+            raise InputError(f"a process decoding {self._name} died, perhaps of memory") from error

@@ -26,6 +26,7 @@ Piece = Callable[[], Batch]
 PIECE_BYTES = 2**21
 _MAX_ROWS = 10**9
 _IDS_AT_ONCE = 2**16
+_LOOSE_PER_FILE = 64
 
 
 def everything(ids: pa.StringArray) -> Bool[np.ndarray, " n"]:
@@ -169,6 +170,12 @@ class Source:
     def count(self) -> int | None:
         counts = [shard.count for shard in self.shards]
         return None if None in counts else sum(filter(None, counts))
+
+    @property
+    def containers(self) -> int:
+        """What a damaged file is weighed against. Loose images count as a file for each 64."""
+        loose = sum(shard.count or 0 for shard in self.shards if shard.file is None)
+        return sum(shard.file is not None for shard in self.shards) + -(-loose // _LOOSE_PER_FILE)
 
     @property
     def is_stream(self) -> bool:

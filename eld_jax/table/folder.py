@@ -88,7 +88,7 @@ def read_schema(table: Path) -> pa.Schema:
     added: dict[str, pa.Field] = {}
     for part in parts(table):
         with reading(part), part.open("rb") as stream:
-            added |= {each.name: each for each in pq.read_schema(stream)}
+            added |= {each.name: each.with_nullable(True) for each in pq.read_schema(stream)}
     return pa.schema([*SCHEMA, *(each for each in added.values() if each.name not in SCHEMA.names)])
 
 

@@ -1,5 +1,6 @@
 import io
 import json
+from importlib.metadata import version
 
 import numpy as np
 import pyarrow as pa
@@ -127,3 +128,13 @@ def test_a_terminal_gets_a_progress_bar(eld, tmp_path, scorer_folder, monkeypatc
     monkeypatch.setattr(progress, "console", terminal)
     eld("compare", write_folder(tmp_path, IMAGES), "--scorer", scorer_folder)
     assert "40/40" in screen.getvalue()
+
+
+def test_a_damaged_archive_is_not_lost_among_loose_images(eld, tmp_path, scorer_folder):
+    (write_folder(tmp_path, textures(600, size=2)) / "broken.zip").write_bytes(b"PK")
+    done = eld("compare", tmp_path, "--scorer", scorer_folder)
+    assert (done.status, "1 of 11 shards are damaged" in done.err) == (1, True)
+
+
+def test_version(eld):
+    assert eld("--version") == (0, f"eld-jax {version('eld-jax')}\n", "")

@@ -185,3 +185,11 @@ def test_every_real_format_decodes_or_names_its_cause(shared):
         assert pixels(path).shape == (16, 16), path
     with pytest.raises(UnusableImage, match="TIFF"):
         pixels(shared / "formats/exotic/rgb32f_color.tiff")
+
+
+@pytest.mark.parametrize(("content", "flip"), [(b"\0\0", 0), (b"\0\0\0\1", 1)])
+def test_the_quick_png_decoder_leaves_a_damaged_chunk_to_pillow(content, flip):
+    whole, chunk = encode(COLOUR), b"gAMA" + content
+    added = struct.pack(">I", len(content)) + chunk + struct.pack(">I", zlib.crc32(chunk) ^ flip)
+    with pytest.raises(UnusableImage):
+        pixels(whole[:33] + added + whole[33:])

@@ -1,6 +1,9 @@
 import dataclasses
 import itertools
 import logging
+import os
+from contextlib import closing
+from functools import partial
 
 import numpy as np
 import pytest
@@ -10,6 +13,7 @@ from eld_jax.decode.preprocess import Preprocessing
 from eld_jax.measures.pixels import pixels
 from eld_jax.measures.scorers import scorer as scorer_module
 from eld_jax.pipeline import loop as pipeline
+from eld_jax.pipeline.processes import WorkerDied, WorkerProcess
 from eld_jax.sources.images import open_images
 from eld_jax.threads import available_cores
 from tests.helpers import picture, start_python, textures, write_folder, write_shards
@@ -112,15 +116,31 @@ def test_a_stream_is_read_only_a_bounded_way_ahead(scorer):
 def test_workers_end_with_a_killed_run(tmp_path):
     np.save(tmp_path / "x.npy", IMAGES.repeat(20, axis=0))
     script = """
-import multiprocessing, sys, time
+import sys, time
 from eld_jax import read_images
 from eld_jax.pipeline import workers
-workers.IMAGES_BEFORE_PROCESSES = 0
+workers.IMAGES_BEFORE_PROCESSES, children, start = 0, [], workers.WorkerProcess
+workers.WorkerProcess = lambda: children.append(1) or start()
 for _ in read_images(sys.argv[1]):
-    print(len(multiprocessing.active_children()), flush=True)
+    print(len(children), flush=True)
     time.sleep(60)
 """
     process = start_python("-c", script, tmp_path / "x.npy")
     assert int(process.stdout.readline()) > 0
     process.kill()
     process.communicate(timeout=50)  # It returns once no worker holds the pipes.
+
+
+DIES_WHILE_ANSWERING = """bytes(2**22), type("Last", (), {
+    "__reduce__": lambda _: __import__("signal").raise_signal(9)
+})()"""
+
+
+def test_a_worker_that_is_killed_in_the_middle_of_its_answer_is_noticed():
+    with closing(WorkerProcess()) as worker:
+        assert worker.run(os.getpid) != os.getpid()
+        with pytest.raises(ZeroDivisionError):
+            worker.run(partial(divmod, 1, 0))
+        for job in (partial(eval, DIES_WHILE_ANSWERING, {}), os.getpid):
+            with pytest.raises(WorkerDied):
+                worker.run(job)

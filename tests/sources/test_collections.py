@@ -113,7 +113,7 @@ def test_a_tar_cut_anywhere_keeps_its_whole_samples_and_says_so(tmp_path):
         assert [sample.content for sample in found] == PNGS[: end // sample_bytes]
 
 
-@pytest.mark.parametrize("kind", ["header", "gzip", "empty", "npy", "idx"])
+@pytest.mark.parametrize("kind", ["header", "gzip", "empty", "zeros", "npy", "idx"])
 def test_other_damage_is_reported_after_what_is_whole(tmp_path, kind):
     tar, array = webdataset(IMAGES), io.BytesIO()
     np.save(array, IMAGES)
@@ -121,6 +121,7 @@ def test_other_damage_is_reported_after_what_is_whole(tmp_path, kind):
         "header": ("x.tar", tar[:8192] + b"?" * 512 + tar[8704:], {2}),
         "gzip": ("x.tgz", webdataset(IMAGES, "w:gz")[:-500], {3, 4, 5}),
         "empty": ("x.tar", b"", {0}),
+        "zeros": ("x.tar", bytes(len(tar)), {0}),
         "npy": ("x.npy", array.getvalue()[:-300], {4}),
         "idx": ("x-images-idx3-ubyte", idx_bytes(IMAGES[..., 0])[:-300], {4}),
     }[kind]
@@ -289,17 +290,17 @@ def test_processes_decode_as_threads_do_with_no_main_guard_and_no_jax(tmp_path):
     write_parquet(folder / "d.parquet", images)
     np.save(tmp_path / "x.npy", images)
     script = """
-import multiprocessing, sys
+import sys
 from eld_jax.decode.preprocess import Preprocessing
 from eld_jax.measures.pixels import hash_and_contrast
 from eld_jax.pipeline import loop, workers
 from eld_jax.sources.images import open_images
 workers.IMAGES_BEFORE_PROCESSES = int(sys.argv[1])
-children = []
+children, start = [], workers.WorkerProcess
+workers.WorkerProcess = lambda: children.append(1) or start()
 for source in map(open_images, sys.argv[2:]):
     for step in loop.run_measures(source, [hash_and_contrast(Preprocessing(16, 16))], print):
         print(*zip(step.rows.to_pylist(), step.columns[0]["hash"].tolist()), sep="\\n")
-        children += multiprocessing.active_children()
 print(bool(children), "jax" in sys.modules)
 """
     path, sources = write(tmp_path / "script.py", script.encode()), (folder, tmp_path / "x.npy")

@@ -55,6 +55,12 @@ def test_images_beside_it_and_a_rerun_use_its_scorer(made, scorer):
     assert score_to_table("images", "table")[:3] == (2, 30, 0)
 
 
+def test_so_does_a_rerun_of_one_that_was_killed_before_its_first_part(made, scorer):
+    folder.parts(made / "table")[0].unlink()
+    assert score_to_table("images", "table").scored == 30
+    assert folder.read_description(made / "table").origin == scorer.origin
+
+
 def test_a_rerun_keeps_its_filter(made):
     score_to_table("images", "bicubic", load_scorer("runs/mine", resize="bicubic"))
     assert score_to_table("images", "bicubic")[:3] == (0, 30, 0)
@@ -91,7 +97,12 @@ def test_a_damaged_reference_is_noticed_and_mended(made, damage):
 
 def test_added_columns_and_embeddings_are_kept(made):
     (part,) = folder.parts(made / "table")
-    pq.write_table(pq.read_table(part).append_column("batch", pa.array(np.arange(30) // 10)), part)
+    pq.write_table(
+        pq.read_table(part).append_column(
+            pa.field("batch", pa.int64(), nullable=False), [np.arange(30) // 10]
+        ),
+        part,
+    )
     (made / "table/_embeddings/dino").mkdir(parents=True)
     vectors = pa.table({"id": ["0000.png"], "embedding": [[1.0, 2.0]]})
     pq.write_table(vectors, embeddings := made / "table/_embeddings/dino/part-0.parquet")
@@ -102,5 +113,5 @@ def test_added_columns_and_embeddings_are_kept(made):
     assert [(row.subset, row.n) for row in compare("table", by="batch")] == [
         *(("0", 9), ("1", 10), ("2", 10), (None, 2))
     ]
-    assert len({pq.read_schema(each) for each in folder.parts(made / "table")}) == 1
+    assert {pq.read_schema(each).names[-1] for each in folder.parts(made / "table")} == {"batch"}
     assert (pq.read_table("table").num_rows, pq.read_table(embeddings)) == (31, vectors)

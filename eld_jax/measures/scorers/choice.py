@@ -55,16 +55,14 @@ def _as_choice(scorer: ScorerLike) -> ScorerChoice | None:
     return scorer if isinstance(scorer, ScorerChoice) else None
 
 
-def is_named(scorer: ScorerLike) -> bool:
-    return (choice := _as_choice(scorer)) is None or choice.name is not None
-
-
 def as_scorer(scorer: ScorerLike, table: tuple[str, Origin] | None = None) -> "Scorer":
     """Where none is named, it is that of `table`, and otherwise the default."""
     if choice := _as_choice(scorer):
         return choice.load_that_of(*table) if table and choice.name is None else choice.load()
     from eld_jax.measures.scorers.scorer import Scorer
 
+    if not callable(scorer):
+        raise InputError(f"a scorer is a name, a path or a Scorer, not {type(scorer).__name__}")
     return scorer if isinstance(scorer, Scorer) else scorer()  # type: ignore[operator, misc]
 
 

@@ -3,10 +3,11 @@
 import dataclasses
 import hashlib
 import json
+import operator
 from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import jax
@@ -112,7 +113,9 @@ class Scorer:
 
     @property
     def own_reference(self) -> Reference | None:
-        return None if self.reference is None else Reference(self.reference, self.reference_side)
+        if self.reference is None:
+            return None
+        return Reference(np.asarray(self.reference), self.reference_side)
 
     def with_draws(self, *, budget: int | None = None, seed: int | None = None) -> "Scorer":
         """A stochastic scorer with other draws. Its energies differ, so it has no reference."""
@@ -133,17 +136,7 @@ class Scorer:
         with nullcontext() if is_traced(*jax.tree.leaves(self.model)) else jax.core.eval_context():
             exact, smooth = (self.model.energy_function(arithmetic, t) for t in (0.0, _LEVEL_BLUR))
 
-        # A well-trained model knows that pixels come in 256 levels. Its energy is several dB/dim
-        # higher between them, and its slope at them says little. Half a level of blur hides them.
-        @jax.custom_jvp
-        def energy(images: Images) -> Float[Array, " n"]:
-            return exact(jnp.round(images * 255) / 255)
-
-        @energy.defjvp
-        def slope(primals: tuple[Images], tangents: tuple[Images]) -> tuple[Array, Array]:
-            return energy(*primals), jax.jvp(smooth, primals, tangents)[1]
-
-        return energy
+        return partial(_at_levels, exact, smooth)
 
     @cached_property
     def compiled(self) -> Compiled:
@@ -168,6 +161,8 @@ class Scorer:
 
     def __call__(self, images: UInt8[ArrayLike, "n h w c"]) -> Float32[np.ndarray, " n"]:
         """Score 8-bit images of shape `image_shape`. `eld_jax.score` takes any others."""
+        if is_traced(images):
+            raise InputError("under jit, vmap or grad, use scorer.energy_fn(images / 255)")
         pixels = np.asarray(images)
         if pixels.dtype != np.uint8 or pixels.shape[1:] != self.image_shape:
             raise InputError(
@@ -220,6 +215,18 @@ class Scorer:
         if self.preprocessing.resize == "bicubic":  # It overshoots at edges.
             pixels = pixels.clip(0, 1)
         return jnp.broadcast_to(pixels, (*pixels.shape[:-1], channels))
+
+
+# A well-trained model knows that pixels come in 256 levels. Its energy is several dB/dim higher
+# between them, and its slope at them says little. Half a level of blur hides them.
+@jax.custom_jvp
+def _at_levels(exact: EnergyFunction, smooth: EnergyFunction, images: Images) -> Float[Array, " n"]:
+    return exact(jnp.round(images * 255) / 255)
+
+
+@_at_levels.defjvp
+def _blurred_slope(primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> tuple[Array, Array]:
+    return _at_levels(*primals), jax.jvp(operator.call, primals[1:], tangents[1:])[1]
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,7 @@ def headers(stream: IO[bytes], position: int = 0, length: int = 0) -> Iterator[H
 
     Zeros are passed over, so that archives that were joined with `cat` are read to the end.
     """
-    first, follows_end = position, False
+    first, follows_end, has_begun = position, False, position > 0
     extended: dict[bytes, bytes] = {}
     while True:
         stream.seek(position)
@@ -41,11 +41,14 @@ def headers(stream: IO[bytes], position: int = 0, length: int = 0) -> Iterator[H
         if len(block) < _BLOCK:
             if block or not follows_end:
                 raise ValueError(CUT_SHORT)
+            if not has_begun:  # As a download that never came, in room that was set aside.
+                raise ValueError("it holds only zeros")
             return
         if follows_end := block == _ZEROS:
             first = position
             continue
         _check(block)
+        has_begun = True
         kind, size = block[156], _number(block[124:136])
         if kind == _LONG_NAME or kind in _PAX or kind in _OTHER_PREFIXES:
             if size > _MAX_PREFIX_BYTES:
@@ -75,7 +78,7 @@ def headers(stream: IO[bytes], position: int = 0, length: int = 0) -> Iterator[H
         position += size + -size % _BLOCK
         if 0 < length < position:
             raise ValueError(CUT_SHORT)
-        if kind != _FOLDER and not name.endswith(b"/"):
+        if kind != _FOLDER and not (kind == 0 and name.endswith(b"/")):  # The oldest form of one.
             yield Header(name.decode(errors="surrogateescape"), first, start, size, is_file)
         first = position
 
