@@ -16,10 +16,10 @@ import typer
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import eld_jax
+from eld_jax.allocator import keep_freed_memory
 from eld_jax.nn.layers import direct
 from experiments.benchmarks import timing
 from experiments.torch_baseline import TorchUNet, as_tensor, device
-from train_scorer.allocator import keep_freed_memory
 from train_scorer.data.batches import Batch
 from train_scorer.loop import history
 from train_scorer.loop.step import Trainer, draw

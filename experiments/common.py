@@ -18,7 +18,6 @@ import eld_jax
 from eld_jax.cli import runner
 from eld_jax.files import write_atomically
 from experiments.stand_ins import write_stand_ins
-from train_scorer.allocator import keep_freed_memory
 
 Scale = Literal["quick", "small", "full"]
 Value = TypeVar("Value")
@@ -107,7 +106,6 @@ def command(experiment: Callable[[Study], None]) -> None:
         """quick is a trial on made-up data, small suits a CPU, and full is the paper's scale."""
         experiment(Study(scale, seed, output.resolve(), data))
 
-    keep_freed_memory()
     app = runner.make_app()
     app.command()(main)
     runner.run(app, "experiment")

@@ -10,7 +10,7 @@ import typer
 from jaxtyping import Float, UInt8
 from scipy import fft
 
-from train_scorer.allocator import keep_freed_memory
+from eld_jax.allocator import keep_freed_memory
 from train_scorer.presets import make_config
 from train_scorer.run import train
 

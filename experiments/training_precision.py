@@ -13,8 +13,8 @@ import typer
 from scipy.stats import spearmanr
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from eld_jax.allocator import keep_freed_memory
 from eld_jax.units import db_per_nat
-from train_scorer.allocator import keep_freed_memory
 from train_scorer.presets import make_config
 from train_scorer.run import train
 

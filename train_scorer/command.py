@@ -11,7 +11,6 @@ from eld_jax.cli.runner import make_app, run
 from eld_jax.errors import InputError
 from eld_jax.options import TrainingPrecision
 from eld_jax.progress import inert
-from train_scorer.allocator import keep_freed_memory
 
 app = make_app()
 
@@ -83,8 +82,6 @@ def train(
 
     The same command carries on from the last checkpoint.
     """
-    keep_freed_memory()
-
     from eld_jax.pipeline import hosts
     from eld_jax.sources.formats import text, tfds_download
     from train_scorer import run

@@ -8,6 +8,7 @@ import warnings
 
 import typer
 
+from eld_jax.allocator import keep_freed_memory
 from eld_jax.cli.compiled_code import keep_compiled_code
 from eld_jax.errors import InputError
 from eld_jax.progress import console, inert
@@ -45,6 +46,7 @@ def run(app: typer.Typer, name: str) -> None:
     # Pillow remarks on odd metadata. An image that cannot be used is reported as skipped.
     warnings.filterwarnings("ignore", module=r"PIL\.")
     keep_compiled_code()
+    keep_freed_memory()
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)
     try:

@@ -6,17 +6,17 @@ import threading
 from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
-from typing import IO, Any, NamedTuple, Protocol
+from typing import IO, NamedTuple, Protocol
 
 import numpy as np
 from jaxtyping import UInt8
 from PIL import Image, ImageFile, ImageOps
 
 from eld_jax.decode.pixels import UnusableImage, channels_last, to_uint8
+from eld_jax.decode.png import plain_png
 from eld_jax.decode.preprocess import Preparation
 from eld_jax.errors import InputError
 from eld_jax.options import ValueRange
-from eld_jax.threads import available_cores
 
 MAX_PIXELS = 300_000_000
 _TOO_LARGE = f"is larger than the limit of {MAX_PIXELS // 10**6} megapixels"
@@ -25,8 +25,6 @@ _NO_FILE = "is a dead link, or not a regular file"
 # Pillow picks a decoder by content, and some that are left out here start other programs.
 _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "GIF", "BMP", "PPM", "AVIF", "JPEG2000")
 _MAX_BYTES_READ_WHOLE = 2**24
-# Of 16 MB. Getting fresh memory for each picture takes a third of a large JPEG's time.
-_KEPT_BLOCKS_PER_CORE = 6
 
 # Very large pictures take turns, so that memory does not grow with the number of threads.
 _LARGE_PIXELS = 50_000_000
@@ -59,24 +57,15 @@ class _PillowSettings:
     def __enter__(self) -> None:
         with self._lock:
             if self._users == 0:
-                self._saved = self._swap(
-                    MAX_PIXELS, False, _KEPT_BLOCKS_PER_CORE * available_cores()
-                )
+                self._saved = Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES
+                Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES = MAX_PIXELS, False
             self._users += 1
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
             self._users -= 1
             if self._users == 0:
-                self._swap(*self._saved)
-
-    @staticmethod
-    def _swap(pixels: int | None, truncated: bool, blocks: int) -> tuple[int | None, bool, int]:
-        memory: Any = Image.core
-        before = Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES, memory.get_blocks_max()
-        Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES = pixels, truncated
-        memory.set_blocks_max(blocks)
-        return before
+                Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES = self._saved
 
 
 pillow_settings = _PillowSettings()
@@ -117,6 +106,8 @@ def decode(
             raise UnusableImage("is empty")
         picture = Image.fromarray(to_uint8(channels_last(image), value_range))
         return _prepare(picture, "array", preparations)
+    if isinstance(image, bytes) and (pixels := plain_png(image)) is not None:
+        return _prepare(Image.fromarray(pixels), "PNG", preparations)
     try:
         with pillow_settings:
             if isinstance(image, Image.Image):

@@ -13,7 +13,7 @@ _FIRST_CHUNK, _AROUND_CHUNK = 33, 12
 _GRAY, _RGB = 0, 2
 _MAX_PIXELS = 2**22
 # With their lengths. Any other chunk may hold transparency, an orientation or more frames.
-_HARMLESS = {b"pHYs": 9, b"gAMA": 4, b"cHRM": 32, b"sRGB": 1, b"tIME": 7}
+_HARMLESS = {b"pHYs": 9, b"gAMA": 4, b"cHRM": 32, b"sRGB": 1, b"tIME": 7, b"iCCP": None}
 
 
 def plain_png(data: bytes) -> UInt8[np.ndarray, "h w *c"] | None:
@@ -33,7 +33,7 @@ def plain_png(data: bytes) -> UInt8[np.ndarray, "h w *c"] | None:
                 return None
         start, position = position + 4, position + length + _AROUND_CHUNK
         if kind != b"IDAT" and not (
-            _HARMLESS.get(kind) == length and _is_whole(data[start:position])
+            _HARMLESS.get(kind, -1) in (length, None) and _is_whole(data[start:position])
         ):
             return None
     return None

@@ -14,6 +14,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import IO, Any
 
+from eld_jax.allocator import keep_freed_memory
+
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 
@@ -58,6 +60,7 @@ def _send(value: object, pipe: IO[bytes]) -> None:
 def _serve() -> None:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # A scheduler sends it to every process.
     warnings.filterwarnings("ignore", module=r"PIL\.")
+    keep_freed_memory()
     results = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # What a library prints must not reach the pipe.
     with suppress(BrokenPipeError, EOFError, pickle.UnpicklingError):

@@ -3,12 +3,15 @@ import zlib
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from PIL import Image, ImageFile
 
 from eld_jax import InputError
 from eld_jax.decode.batches import decode_batch
 from eld_jax.decode.pictures import decode
 from eld_jax.decode.pixels import UnusableImage
+from eld_jax.decode.png import plain_png
 from eld_jax.decode.preprocess import Preprocessing
 from tests.helpers import encode, picture, textures
 
@@ -193,3 +196,20 @@ def test_the_quick_png_decoder_leaves_a_damaged_chunk_to_pillow(content, flip):
     added = struct.pack(">I", len(content)) + chunk + struct.pack(">I", zlib.crc32(chunk) ^ flip)
     with pytest.raises(UnusableImage):
         pixels(whole[:33] + added + whole[33:])
+
+
+@given(st.integers(1, 40), st.integers(1, 40), st.sampled_from([1, 3]), st.integers(0, 9))
+def test_the_quick_png_decoder_gives_what_was_saved(height, width, channels, level):
+    image = textures(1, size=40, channels=channels, seed=level)[0, :height, :width]
+    content = encode(image, compress_level=level, dpi=(72, 72), icc_profile=b"any profile")
+    np.testing.assert_array_equal(plain_png(content), picture(image))
+
+
+def test_it_agrees_with_pillow_wherever_it_takes_a_file_of_pngsuite(shared):
+    quick = {p: plain_png(p.read_bytes()) for p in (shared / "formats/pngsuite").glob("*.png")}
+    taken = {path: pixels for path, pixels in quick.items() if pixels is not None}
+    assert len(taken) > 10
+    for path, found in taken.items():
+        with Image.open(path) as expected:
+            assert not expected.has_transparency_data
+            np.testing.assert_array_equal(found, expected)

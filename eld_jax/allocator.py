@@ -1,7 +1,7 @@
 """Keep freed memory in the process, where glibc is the allocator.
 
-On a CPU, XLA allocates a step's scratch memory anew each time. glibc maps a large block afresh and
-unmaps it when freed, so that every step would pay for its page faults again.
+XLA on a CPU allocates anew for each step, and Pillow for each picture. glibc maps a large block
+afresh and unmaps it when freed, so that each would pay for its page faults again.
 """
 
 import ctypes
