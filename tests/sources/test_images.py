@@ -6,6 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from eld_jax import InputError, score
+from eld_jax.pipeline.reading import read_images
 from eld_jax.sources.images import open_images
 from tests.helpers import (
     column_of,
@@ -159,3 +160,15 @@ def test_a_script_needs_no_main_guard(tmp_path, scorer_folder):
     script = tmp_path / "script.py"
     script.write_text("import sys, eld_jax\nprint(len(eld_jax.score(*sys.argv[1:])))\n")
     assert run_python(script, tmp_path, scorer_folder) == "5\n"
+
+
+@pytest.mark.parametrize("kind", [pa.binary(), pa.large_binary(), pa.binary_view()])
+@pytest.mark.parametrize("limit", [10, 4995])
+def test_a_sample_of_a_long_row_group_holds_the_right_rows_in_any_bytes_type(tmp_path, kind, limit):
+    levels = np.arange(5000) % 251
+    encoded = [encode(np.full((2, 2, 3), level, np.uint8)) for level in range(251)]
+    images = pa.array([encoded[level] for level in levels], kind)
+    pq.write_table(pa.table({"image": images, "label": levels}), tmp_path / "long.parquet")
+    read = list(read_images(tmp_path / "long.parquet", 2, limit=limit, progress=False))
+    assert len(read) == limit
+    assert all(pixels[0, 0, 0] == int(label) for pixels, label in read)

@@ -52,23 +52,21 @@ class _Reader:
                 for rows in parquet.iter_batches(size, [index], self._names, use_threads=False):
                     first, last = chosen.searchsorted([start, start + len(rows)])
                     if len(offsets := chosen[first:last]):
-                        kept = rows if len(offsets) == len(rows) else rows.take(offsets - start)
-                        yield partial(self._batch, kept, offsets)
+                        yield partial(self._batch, rows, start, offsets)
                     start += len(rows)
 
     def _read_group(self, index: int, start: int, offsets: Offsets) -> Batch:
         with reading(self.path), self.path.open("rb") as stream:
             parquet = pq.ParquetFile(stream, metadata=_footer(self.path, self.file))
             rows = parquet.read_row_group(index, self._names, use_threads=False)
-        return self._batch(rows, offsets, offsets - start)
+        return self._batch(rows, start, offsets)
 
-    def _batch(
-        self, rows: pa.Table | pa.RecordBatch, offsets: Offsets, places: Offsets | None = None
-    ) -> Batch:
+    def _batch(self, rows: pa.Table | pa.RecordBatch, start: int, offsets: Offsets) -> Batch:
         with reading(self.path):
             values = rows.to_pydict()
-        if places is not None and len(places) < len(rows):
-            values = {name: [own[i] for i in places.tolist()] for name, own in values.items()}
+        if len(offsets) < len(rows):  # Arrow's `take` cannot read the view types.
+            places = (offsets - start).tolist()
+            values = {name: [own[i] for i in places] for name, own in values.items()}
         images = [each["bytes"] if isinstance(each, dict) else each for each in values[self.image]]
         texts = {name: [*map(as_text, values[name])] for name in (*self.others, self.label) if name}
         return Batch(
