@@ -14,6 +14,7 @@ from eld_jax import InputError, load_scorer
 from eld_jax.files import hold
 from tests.helpers import finish, joining, kill_when, run_python, start_python, textures
 from train_scorer.loop import step
+from train_scorer.loop.history import History
 from train_scorer.run import train
 
 
@@ -93,6 +94,14 @@ def test_moved_data_resumes_to_the_same_weights_and_logs(tiny, stopped, eld_trai
     assert "resuming after step 11" in done.err
     assert load_scorer(stopped).fingerprint == tiny.scorer.fingerprint
     assert logged(stopped, "training/loss")[:, 0].tolist() == [10, 20, 30, 40]
+
+
+def test_runs_that_start_within_a_second_keep_each_others_logs(tmp_path):
+    for done in range(4):
+        history = History(tmp_path / "logs", {}, done)
+        history.add(done + 1, {"loss": 1.0})
+        history.close()
+    assert logged(tmp_path, "loss")[:, 0].tolist() == [1, 2, 3, 4]
 
 
 def test_eight_devices_agree_with_one(tiny, tmp_path):

@@ -1,5 +1,6 @@
 """A run's curves: kept for its report, and written for TensorBoard."""
 
+import time
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -17,8 +18,14 @@ class History:
 
     def __init__(self, folder: Path | None, curves: Curves, step: int):
         self.curves = curves
-        # TensorBoard then drops what a killed run logged after its last checkpoint.
-        self._writer = folder and SummaryWriter(str(folder), purge_step=step + 1, flush_secs=10)
+        self._writer = folder and SummaryWriter(
+            str(folder),
+            # TensorBoard then drops what a killed run logged after its last checkpoint.
+            purge_step=step + 1,
+            flush_secs=10,
+            # The file is named by the second, so a quick resume would write over the last one.
+            filename_suffix=f".{time.time_ns()}",
+        )
 
     def add(self, step: int, values: Mapping[str, float]) -> None:
         for tag, value in values.items():
