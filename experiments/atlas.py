@@ -17,9 +17,12 @@ def scored(study: Study, source: str | Path, name: str) -> Path:
     return output
 
 
+def generated_sets(study: Study) -> dict[str, Path]:
+    return {path.name.partition(".")[0]: path for path in sorted(study.data.glob("generated/*"))}
+
+
 def generated_tables(study: Study) -> dict[str, Path]:
-    sources = sorted(study.data.glob("generated/*"))
-    return {(name := path.name.partition(".")[0]): scored(study, path, name) for path in sources}
+    return {name: scored(study, path, name) for name, path in generated_sets(study).items()}
 
 
 def procedural_sets(study: Study) -> dict[str, Path]:

@@ -20,10 +20,8 @@ def _photographs(study: Study, scorers: list[eld_jax.Scorer]) -> str:
 
 
 def _sets(study: Study, scorers: list[eld_jax.Scorer]) -> str:
-    generated = {
-        path.name.partition(".")[0]: path for path in sorted(study.data.glob("generated/*"))
-    }
-    rows = eld_jax.compare(generated | atlas.procedural_sets(study), scorer=[*scorers])
+    sets = atlas.generated_sets(study) | atlas.procedural_sets(study)
+    rows = eld_jax.compare(sets, scorer=[*scorers])
     cells = (
         [fast.name, f"{fast.peld:.3f}", f"{builtin.peld:.3f}", f"{fast.peld - builtin.peld:+.3f}"]
         for fast, builtin in zip(rows[::2], rows[1::2], strict=True)

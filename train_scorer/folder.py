@@ -124,10 +124,10 @@ class RunFolder:
     def _decode(self, source: Source, stored: _Decoded | None, config: TrainConfig) -> _Decoded:
         """Files that were moved or touched are decoded again, and then judged by their pixels."""
         listing = _listing(source)
-        is_same = listing and stored and stored.listing == listing
         if (
             stored
-            and is_same
+            and listing
+            and stored.listing == listing
             and (self.is_finished or stored.contents.is_cached(self.cache, config.preprocessing))
         ):
             return stored

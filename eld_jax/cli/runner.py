@@ -13,7 +13,7 @@ from eld_jax.cli.compiled_code import keep_compiled_code
 from eld_jax.errors import InputError
 from eld_jax.progress import console, inert
 
-# At Python's usual threshold, a fifth of the time of importing JAX goes on looking for garbage.
+# At Python's usual threshold, importing JAX sets off many searches for garbage.
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 

@@ -86,7 +86,7 @@ def _joined(scored: ScoredSet, positions: Rows, stored: StoredFeatures) -> Rows:
         raise InputError(
             f"{scored.name} has {store.count:,} rows, and its features {len(stored.vectors):,}"
         )
-    if not store.is_in_source_order():
+    if not store.is_in_source_order:
         raise InputError(
             f"the rows of {scored.name} are not in the order of its source, so features cannot be "
             "matched by position; give a .npz with the arrays 'features' and 'id'"

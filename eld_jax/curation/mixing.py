@@ -54,6 +54,7 @@ def mix_sources(
     )
     equal = np.ones(len(weights))
     uniform = equal / len(equal) if n is None else fill(equal, n, pool.sizes) / n
+    ranks = pool.ranks()
 
     def named(values: Any) -> dict[str, Any]:
         return dict(zip(pool.names, values, strict=True))
@@ -63,9 +64,9 @@ def mix_sources(
         weight_intervals=named(intervals),
         peld=float(mixing.mixture_peld(shares, weights)),
         peld_uniform=float(mixing.mixture_peld(shares, uniform)),
-        uncovered=uncovered_bands(pool.by_source(pool.ranks()), pool.reference),
+        uncovered=uncovered_bands(pool.by_source(ranks), pool.reference),
         n=n,
         counts=None if n is None else named(apportion(weights, n, pool.sizes, seed).tolist()),
-        shortfalls=None if n is None else shortfalls(pool.ranks(), n, pool.reference),
+        shortfalls=None if n is None else shortfalls(ranks, n, pool.reference),
         pool=pool,
     )

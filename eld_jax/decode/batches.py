@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Int32, UInt8
 
-from eld_jax.decode.pictures import Content, decode, fetch, pillow_settings
+from eld_jax.decode.pictures import Content, decode, fetch
 from eld_jax.decode.pixels import UnusableImage, stack_channels_last, to_uint8
 from eld_jax.decode.png import plain_png
 from eld_jax.decode.preprocess import Preparation, Preprocessing
@@ -62,20 +62,19 @@ def decode_batch(
             return batch
 
     waiting: defaultdict[int, dict[int, np.ndarray]] = defaultdict(dict)
-    with pillow_settings:
-        for row, content in enumerate(contents):
-            try:
-                image = fetch(content)
-                if not isinstance(image, bytes) or (pixels := plain_png(image)) is None:
-                    batch.formats[row] = one_by_one(row, image, value_range)
-                    continue
-                batch.formats[row] = "PNG"
-                if _fits(pixels.shape, size):
-                    waiting[pixels.ndim][row] = pixels
-                else:
-                    one_by_one(row, pixels, None)
-            except (UnusableImage, InputError) as error:
-                batch.faults[row] = error.with_traceback(None)
+    for row, content in enumerate(contents):
+        try:
+            image = fetch(content)
+            if not isinstance(image, bytes) or (pixels := plain_png(image)) is None:
+                batch.formats[row] = one_by_one(row, image, value_range)
+                continue
+            batch.formats[row] = "PNG"
+            if _fits(pixels.shape, size):
+                waiting[pixels.ndim][row] = pixels
+            else:
+                one_by_one(row, pixels, None)
+        except (UnusableImage, InputError) as error:
+            batch.faults[row] = error.with_traceback(None)
     for alike in waiting.values():
         together(np.array(list(alike)), np.stack(list(alike.values())), None)
     return batch

@@ -68,7 +68,7 @@ class _PillowSettings:
                 Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES = self._saved
 
 
-pillow_settings = _PillowSettings()
+_pillow_settings = _PillowSettings()
 
 
 def fetch(content: Content) -> Path | bytes | np.ndarray | Image.Image:
@@ -109,7 +109,7 @@ def decode(
     if isinstance(image, bytes) and (pixels := plain_png(image)) is not None:
         return _prepare(Image.fromarray(pixels), "PNG", preparations)
     try:
-        with pillow_settings:
+        with _pillow_settings:
             if isinstance(image, Image.Image):
                 return _prepare(_upright(image.copy()), image.format or "array", preparations)
             with io.BytesIO(image) if isinstance(image, bytes) else image.open("rb") as stream:

@@ -16,13 +16,12 @@ from eld_jax.models.base import (
     LossTerms,
     ModelConfig,
 )
+from eld_jax.models.student_loss import student_loss
 from eld_jax.nn.contrast import PER_CHANNEL, local_contrast
 from eld_jax.nn.layers import Arithmetic, Conv, Statistic, silu, space_to_depth
 
 # The variance of rounding to 8 bits, over ten: a flat patch then stands out from a nearly flat one.
 _FLAT = 1e-7
-# Errors over this many of the teacher's SDs count in proportion, so extremes do not swamp the rest.
-_SMALL_ERROR = 0.05
 
 
 @dataclass(frozen=True)
@@ -81,4 +80,4 @@ class Student(DensityModel):
     def loss(self, images: Images, draws: Draws, arithmetic: Arithmetic) -> LossTerms:
         assert draws.targets is not None
         error = (self.energy(images, arithmetic) - draws.targets) / self.target_deviation[...]
-        return {"error": jnp.hypot(error, _SMALL_ERROR) - _SMALL_ERROR}
+        return student_loss(error)

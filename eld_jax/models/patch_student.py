@@ -26,11 +26,10 @@ from eld_jax.models.base import (
     LossTerms,
     ModelConfig,
 )
+from eld_jax.models.student_loss import student_loss
 from eld_jax.nn.layers import FLOAT32, Arithmetic, Conv, Statistic, project
 
 _FIRST_LOG_FLOOR = -11.0
-# Errors over this many of the teacher's SDs count in proportion, so extremes do not swamp the rest.
-_SMALL_ERROR = 0.05
 _MAX_PATCH = 16
 
 
@@ -117,7 +116,7 @@ class PatchStudent(DensityModel):
         assert draws.targets is not None
         deviation = self.target_deviation[...] * math.prod(images.shape[1:])
         error = (self.energy(images, arithmetic) - draws.targets) / deviation
-        return {"error": jnp.hypot(error, _SMALL_ERROR) - _SMALL_ERROR}
+        return student_loss(error)
 
 
 def _differences(side: int, channels: int, count: int) -> Float[np.ndarray, "values count"]:

@@ -22,7 +22,7 @@ from eld_jax.sources.base import PIECE_BYTES, Piece, ReadOptions, Request, Shard
 from eld_jax.sources.skipped import Skipped
 from eld_jax.threads import available_cores, in_order
 
-# Parsing an image holds the GIL, which caps threads at a few cores. Processes take half a second
+# Parsing an image holds the GIL, which caps threads at a few cores. Processes are slow
 # to start, so they come in once a source has proved large.
 IMAGES_BEFORE_PROCESSES = 4096
 _FEW_CORES = 3

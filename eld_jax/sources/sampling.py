@@ -50,10 +50,12 @@ class Sampling:
             return 2**64 - 1
         return int(np.partition(keys, self.limit - 1)[self.limit - 1])
 
+    def of_keys(self, keys: Keys) -> Int[np.ndarray, " k"]:
+        return np.flatnonzero(keys <= self.threshold(keys))
+
     def of_rows(self, count: int, ids: pa.Array | None = None) -> Int[np.ndarray, " k"]:
         """The positions of the sample. Rows that have no ids go by their numbers."""
-        keys = id_keys(ids or pa.array(np.arange(count)).cast(pa.string()), self.seed)
-        return np.flatnonzero(keys <= self.threshold(keys))
+        return self.of_keys(id_keys(ids or pa.array(np.arange(count)).cast(pa.string()), self.seed))
 
     def of_source(self, source: Source, *, progress: bool = True) -> Source:
         if self.limit is None:

@@ -13,7 +13,7 @@ from jaxtyping import Bool, Float, Int, UInt32
 
 from eld_jax.sources.base import Source
 from eld_jax.sources.batch import OWN, text_column
-from eld_jax.sources.sampling import Sampling, id_keys
+from eld_jax.sources.sampling import Keys, Sampling, id_keys
 from eld_jax.table.columns import Column
 from eld_jax.table.reference import Reference
 from eld_jax.table.schema import Origin
@@ -38,6 +38,7 @@ class Store:
     count: int
     names: Sequence[str]
     open: Callable[[bool], Source] | None = None
+    _keys: dict[int, Keys] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def of(cls, rows: pa.Table, open: Callable[[bool], Source] | None = None) -> "Store":
@@ -76,6 +77,12 @@ class Store:
             return None
         return self.vector(["contrast"], lambda contrast: np.less(contrast, BLANK_CONTRAST))
 
+    def sampling_keys(self, seed: int) -> Keys:
+        """They are kept, since each set that is split from a store asks for them."""
+        if seed not in self._keys:
+            self._keys[seed] = self.vector(["id"], lambda ids: id_keys(ids, seed))
+        return self._keys[seed]
+
     def text(self, name: str) -> Column:
         needed = ("id", "shard") if name == "folder" else ("energy", name)
         held = [each for each in dict.fromkeys((*needed, OWN + name)) if each in self.names]
@@ -92,6 +99,7 @@ class Store:
         table = pa.Table.from_batches(found)
         return table if order is None else table.take(np.argsort(order))
 
+    @cached_property
     def is_in_source_order(self) -> bool:
         """A rerun, or several hosts, leave a table's rows in another."""
         if "shard" not in self.names:
@@ -179,5 +187,4 @@ class ScoredSet:
             return np.arange(len(self))
         if self.origin is None:
             return sampling.of_rows(len(self))
-        keys = self._own(self.store.vector(["id"], lambda ids: id_keys(ids, sampling.seed)))
-        return np.flatnonzero(keys <= sampling.threshold(keys))
+        return sampling.of_keys(self._own(self.store.sampling_keys(sampling.seed)))

@@ -16,7 +16,7 @@ from eld_jax.decode.pixels import batch_shape
 from eld_jax.errors import InputError, reading
 from eld_jax.sources.base import Piece, ReadOptions, Request, Shard
 from eld_jax.sources.batch import Batch, Offsets, StoredFile
-from eld_jax.sources.formats.raw_arrays import RawArray
+from eld_jax.sources.formats.raw_arrays import Blocks, RawArray
 from eld_jax.sources.remote import Location
 from eld_jax.sources.sidecars import as_text, from_records
 
@@ -54,9 +54,7 @@ class StoredArray:
         with reading(self.path):
             return np.load(self.path, mmap_mode="r", allow_pickle=False)
 
-    def blocks(
-        self, shape: tuple[int, ...], file: StoredFile, request: Request
-    ) -> Iterator[tuple[Offsets, Callable[[], np.ndarray]]]:
+    def blocks(self, shape: tuple[int, ...], file: StoredFile, request: Request) -> Blocks:
         """The wanted rows of the array, taken as having `shape`, and a way to get each block."""
         raw = RawArray(shape, self.dtype)
         if self.fortran_order:  # Its rows are not contiguous in the file.

@@ -1,4 +1,4 @@
-"""The members of a tar archive, at a tenth of what `tarfile` takes to list them.
+"""The members of a tar archive, listed faster than by `tarfile`.
 
 `tarfile` also takes a missing or damaged header for the archive's end, which would hide a loss.
 """

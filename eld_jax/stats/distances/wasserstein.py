@@ -22,7 +22,7 @@ def peld(energies: Energies, *, reference: Reference) -> Scalar:
     It runs from 0, for a set that covers the reference evenly, to 0.5, for one wholly outside it.
     It is not symmetric. Works under `jit` and `vmap`.
     """
-    return on_samples(unsorted_peld, energies, reference)
+    return on_samples(_unsorted_peld, energies, reference)
 
 
 def eld(energies: Energies, *, reference: Reference) -> Scalar:
@@ -58,7 +58,7 @@ def doubled_ranks(x: Energies, y: Reference) -> Int[Array, " n"]:
     return look_up(with_one_search, x, y)
 
 
-def unsorted_peld(x: Energies, y: Reference) -> Scalar:
+def _unsorted_peld(x: Energies, y: Reference) -> Scalar:
     return area_to_diagonal(rank_shares(sort(x), sort(y)))
 
 

@@ -37,18 +37,23 @@ class Programme(NamedTuple):
         exact = self._optimum(is_whole=False).round(5)
         counts = np.floor(exact)
         if len(free := np.flatnonzero(exact != counts)):
-            rest = self._replace(sizes=np.ones(len(self.sizes)))._beyond(counts, free)
-            counts[free] += rest._optimum(is_whole=True).round()
+            counts[free] += self._rounding(counts, free)._optimum(is_whole=True).round()
         return counts.astype(np.int32)
 
-    def _beyond(
+    def _rounding(
         self, counts: Float[np.ndarray, " cells"], free: Int[np.ndarray, " f"]
     ) -> "Programme":
-        """The programme for further swaps in some cells, once `counts` have been made."""
+        """The programme for at most one more swap in each free cell, after `counts`."""
         each = np.repeat(counts * self.signs, self.rows.shape[1])
         made = np.bincount(self.rows.ravel(), each, len(self.low))
-        cells = (values[free] for values in self[:4])
-        return Programme(*cells, self.low - made, self.high - made, self.bands)  # type: ignore[call-arg]
+        return self._replace(
+            rows=self.rows[free],
+            signs=self.signs[free],
+            sizes=np.ones(len(free)),
+            costs=self.costs[free],
+            low=self.low - made,
+            high=self.high - made,
+        )
 
     def _optimum(self, *, is_whole: bool) -> Float[np.ndarray, " cells"]:
         import highspy
