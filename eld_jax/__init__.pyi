@@ -5,6 +5,8 @@ from .analysis.diagnostics import FeatureDiagnostics as FeatureDiagnostics
 from .analysis.diagnostics import feature_diagnostics as feature_diagnostics
 from .analysis.features import classify_features as classify_features
 from .analysis.features import extract_features as extract_features
+from .analysis.inspection import Inspection as Inspection
+from .analysis.inspection import inspect_source as inspect_source
 from .curation.export import export_selection as export_selection
 from .curation.manifest import write_manifest as write_manifest
 from .curation.mixing import Mixture as Mixture
@@ -32,8 +34,8 @@ from .report.page import write_report as write_report
 from .stats.distances.wasserstein import eld as eld
 from .stats.distances.wasserstein import peld as peld
 from .stats.distances.wasserstein import percentile_ranks as percentile_ranks
+from .stats.duplicates import count_duplicates as count_duplicates
 from .stats.features.metrics import fid as fid
-from .stats.repeats import count_duplicates as count_duplicates
 from .stats.selection.methods import select as select
 from .stats.selection.mixing import mix as mix
 from .stats.summary import Regime as Regime

@@ -28,5 +28,8 @@ def reading(name: object) -> Iterator[None]:
     except (InputError, MemoryError):
         raise
     except Exception as error:
-        cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
-        raise Unreadable(name, cause) from error
+        raise Unreadable(name, cause_of(error)) from error
+
+
+def cause_of(error: BaseException) -> str:
+    return getattr(error, "strerror", None) or str(error) or type(error).__name__

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,26 +13,50 @@ from typing import TypeVar
 import msgspec
 import platformdirs
 
-from eld_jax.errors import InputError
+from eld_jax.errors import InputError, cause_of
 
 _PARTIAL_SUFFIX = ".partial"
 _LOCK = ".lock"
+# Lists what is being moved into a folder, until all of it is there.
+_MOVING = f".moving{_PARTIAL_SUFFIX}"
 
 
 def is_url(name: str) -> bool:
     return re.match(r"[a-zA-Z][\w+.-]+://", name) is not None
 
 
+def path_text(name: str | os.PathLike[str]) -> str:
+    if not isinstance(name, (str, os.PathLike)):
+        raise InputError(f"expected a path, not {type(name).__name__}")
+    if "\0" in (text := os.fsdecode(name)):
+        raise InputError("a path has a null character in it")
+    return text
+
+
 def as_path(name: str | os.PathLike[str]) -> Path:
-    if not os.fspath(name):  # An unset shell variable must not mean the working folder.
+    if not (text := path_text(name)):  # An unset shell variable must not mean the working folder.
         raise InputError("a path is empty")
-    return Path(name)
+    return Path(text)
 
 
-def as_output(name: str | os.PathLike[str]) -> Path:
-    if is_url(os.fspath(name)):
+def as_output(name: str | os.PathLike[str], *, is_folder: bool = False) -> Path:
+    """A path that can be written to, as far as can be told before any work is done."""
+    if is_url(path_text(name)):
         raise InputError("an output is written to a file system, not to a URL")
-    return as_path(name)
+    path = as_path(name)
+    try:
+        if not is_folder and path.is_dir():
+            raise InputError(f"{path} is a folder; give the name of a file")
+        first = [path] if is_folder and path.is_dir() else []
+        nearest = next(each for each in (*first, *path.parents, Path()) if os.path.lexists(each))
+        with tempfile.TemporaryFile(dir=nearest, prefix=".", buffering=0) as trial:
+            trial.write(b"\0")
+        longest = os.pathconf(nearest, "PC_NAME_MAX") - len(f".{_PARTIAL_SUFFIX}")
+        if any(len(os.fsencode(part)) > longest for part in path.relative_to(nearest).parts):
+            raise InputError(f"{path} cannot be written: its name is too long")
+    except OSError as error:
+        raise InputError(f"{path} cannot be written: {cause_of(error)}") from None
+    return path
 
 
 def cache_folder() -> Path:
@@ -62,11 +87,23 @@ def remove_partial_files(folder: Path) -> None:
 
 
 def is_vacant(folder: Path) -> bool:
-    """Whether `folder` is missing or empty, but for what a run killed at its start leaves."""
+    """Whether `folder` is missing or empty, but for what a killed run leaves."""
     if not folder.is_dir():
         return not folder.exists()
-    names = os.listdir(folder)
+    names = set(os.listdir(folder)).difference(_half_moved(folder))
     return all(name.startswith(".") and name.endswith((_LOCK, _PARTIAL_SUFFIX)) for name in names)
+
+
+def _half_moved(folder: Path) -> list[str]:
+    listed = folder / _MOVING
+    return os.fsdecode(listed.read_bytes()).split("/") if listed.is_file() else []
+
+
+def _take_back(folder: Path) -> None:
+    for name in set(_half_moved(folder)).intersection(os.listdir(folder)):
+        path = folder / name
+        shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
+    (folder / _MOVING).unlink(missing_ok=True)
 
 
 @contextmanager
@@ -90,18 +127,26 @@ def require_vacant(folder: Path) -> None:
 
 @contextmanager
 def filling(folder: Path, last: str = "") -> Iterator[Path]:
-    """A hidden folder inside a vacant one. Its content moves up once it is whole, `last` last."""
+    """A hidden folder inside a vacant one. Its content moves up once it is whole, `last` last.
+
+    If the move is stopped, what has moved is taken back: at once, or by the next run.
+    """
     require_vacant(folder)
     is_new, hidden = not folder.exists(), folder / f".eld{_PARTIAL_SUFFIX}"
     with hold(folder):
+        require_vacant(folder)
         try:
-            require_vacant(folder)
+            _take_back(folder)
             shutil.rmtree(hidden, ignore_errors=True)  # That of a killed run.
             hidden.mkdir()
             yield hidden
-            for name in sorted(os.listdir(hidden), key=last.__eq__):
+            names = sorted(os.listdir(hidden), key=last.__eq__)
+            write_atomically(folder / _MOVING, os.fsencode("/".join(names)))
+            for name in names:
                 (hidden / name).rename(folder / name)
+            (folder / _MOVING).unlink()
         finally:
+            _take_back(folder)
             shutil.rmtree(hidden, ignore_errors=True)
             (folder / _LOCK).unlink(missing_ok=True)
             if is_new and not os.listdir(folder):

@@ -9,3 +9,7 @@ ScoreKind = Literal["energy", "logp"]
 SelectionMethod = Literal["quantile", "histogram", "uniform", "top-likelihood", "fid"]
 ExportFormat = Literal["folder", "webdataset"]
 ValueRange = tuple[float, float]
+
+# Samplers overshoot their range. An image is in another range if over `BULK_SHARE` of its values
+# lie further outside than `OVERSHOOT` of its width.
+OVERSHOOT, BULK_SHARE = 0.125, 0.05

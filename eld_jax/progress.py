@@ -19,7 +19,15 @@ from rich.progress import (
 from rich.text import Text
 
 log = logging.getLogger(__name__)
-console = Console(stderr=True, markup=False, emoji=False, highlight=False)
+
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """Nobody is listening, and the work goes on. Rich would end the program."""
+        self.quiet = True
+
+
+console = _Console(stderr=True, markup=False, emoji=False, highlight=False)
 
 _SECONDS_PER_LINE = 60
 

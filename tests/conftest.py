@@ -4,7 +4,7 @@ from importlib.metadata import version
 os.environ["JAX_PLATFORMS"] = "cpu"  # Also stops JAX from looking for a cloud TPU.
 os.environ["NO_GCE_CHECK"] = "true"  # And Google's libraries from looking for a cloud machine.
 os.environ["no_proxy"] = "127.0.0.1"
-os.environ["HF_HUB_OFFLINE"] = "1"
+os.environ["HF_HUB_OFFLINE"] = os.environ["HF_DATASETS_OFFLINE"] = "1"
 # The tests' programs are tiny, so compiling them takes longer than running them.
 os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=1"
 if version("jaxlib").startswith("0.10."):  # Later versions do not have this choice.
@@ -45,6 +45,7 @@ def _private_folders(tmp_path_factory):
         patch.setenv("JAX_COMPILATION_CACHE_DIR", str(root / "jax"))
         patch.setenv("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
         patch.setenv("TFDS_DATA_DIR", str(root / "tfds"))
+        patch.setenv("HF_HOME", str(root / "hugging-face"))
         patch.setenv("ELD_JAX_CACHE", str(root / "eld-jax"))
         patch.setenv("ELD_JAX_MIRROR", (root / "no-mirror").as_uri())
         yield

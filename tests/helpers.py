@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tarfile
 import time
+import zipfile
 from pathlib import Path
 
 import jax
@@ -21,9 +22,10 @@ from eld_jax.decode.preprocess import Preprocessing
 from eld_jax.measures.scorers.scorer import Scorer
 from eld_jax.models.base import DataSummary
 from eld_jax.models.dual_score_matching import SmallConfig
-from eld_jax.sources.base import ReadOptions
+from eld_jax.pipeline.reading import read_images
 from eld_jax.sources.batch import text_column
 from eld_jax.sources.images import open_images
+from eld_jax.sources.options import ReadOptions
 
 ROOT = Path(__file__).parents[1]
 
@@ -54,6 +56,48 @@ def textures(n, size=16, channels=1, seed=0):
     return (128 + contrast * fields).clip(0, 255).astype(np.uint8)
 
 
+def photos(n, size=32, seed=0):
+    """RGB whose channels share their edges, as a photograph's do, and that spans most levels."""
+    rng = np.random.default_rng(seed)
+    fields = ndimage.gaussian_filter(rng.normal(size=(n, size, size, 4)), (0, 1.5, 1.5, 0))
+    return (128 + 280 * fields[..., :1] + 50 * fields[..., 1:]).clip(0, 255).astype(np.uint8)
+
+
+def read(source, size=32, **options):
+    """The RGB pixels that a scorer of this size would get, and the labels."""
+    pixels, labels = zip(*read_images(source, size, progress=False, **options), strict=True)
+    return np.stack(pixels), list(labels)
+
+
+def assert_reads_as(source, expected, atol=0, **options):
+    expected = np.asarray(expected)
+    in_colour = expected if expected.ndim == 4 else np.stack([expected] * 3, axis=-1)
+    found = read(source, expected.shape[1], **options)[0]
+    np.testing.assert_allclose(found.astype(int), in_colour, atol=atol, rtol=0)
+
+
+def write_files(folder, members):
+    """`members` are pairs of a name and its content."""
+    for name, content in members:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
+    return folder
+
+
+def zip_bytes(members, compression=zipfile.ZIP_STORED):
+    stream = io.BytesIO()
+    with zipfile.ZipFile(stream, "w", compression) as archive:
+        for name, content in members:
+            archive.writestr(name, content)
+    return stream.getvalue()
+
+
+def saved(save, *arrays, **named):
+    """What a function such as `numpy.save` writes."""
+    save(stream := io.BytesIO(), *arrays, **named)
+    return stream.getvalue()
+
+
 def picture(pixels):
     return Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels)
 
@@ -82,6 +126,7 @@ def tar_bytes(members, mode="w"):
     stream = io.BytesIO()
     with tarfile.open(fileobj=stream, mode=mode) as archive:
         for name, content in members:
+            content = content.encode() if isinstance(content, str) else content
             header = tarfile.TarInfo(name)
             header.size = len(content)
             archive.addfile(header, io.BytesIO(content))
@@ -94,9 +139,7 @@ def webdataset(images, mode="w", prefix=""):
     for i, image in enumerate(images):
         about = json.dumps({"prompt": f"p{i // 2}"})
         parts = {"cls": f"{i % 3}\n", "json": about, "png": encode(image), "txt": f"caption {i}"}
-        for suffix, content in parts.items():
-            data = content.encode() if isinstance(content, str) else content
-            members.append((f"{prefix}{i:04d}.{suffix}", data))
+        members += [(f"{prefix}{i:04d}.{suffix}", content) for suffix, content in parts.items()]
     return tar_bytes(members, mode)
 
 

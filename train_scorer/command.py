@@ -66,8 +66,8 @@ def train(
     teacher: Annotated[
         str | None, typer.Option(help="The scorer that distilled imitates. [default: builtin]")
     ] = None,
-    column: flags.Column = None,
-    value_range: flags.ValueRangeOption = None,
+    reading: flags.OneSource,
+    of_reference: flags.ReferencePixels,
     download: Annotated[
         bool, typer.Option("--download", help="Fetch and prepare a tfds:NAME that is missing.")
     ] = False,
@@ -116,10 +116,10 @@ def train(
         reference=reference,
         teacher=teacher,
         group=group,
-        column=column,
-        value_range=value_range,
         micro_batch=micro_batch,
         checkpoint_seconds=checkpoint_seconds,
+        **vars(reading),
+        **vars(of_reference),
     )
     if hosts.is_first():
         print(inert(f"Use it with --scorer {output}. Its report is report.html in that folder."))

@@ -10,17 +10,18 @@ from typing import Any
 import jax
 from flax import nnx
 
+from eld_jax.analysis.sets import BothSides
+from eld_jax.arguments import checked
 from eld_jax.decode.media import TEXT
 from eld_jax.errors import InputError
-from eld_jax.files import as_path, write_atomically
+from eld_jax.files import as_output, write_atomically
 from eld_jax.measures.scorers.choice import ScorerLike, as_scorer
 from eld_jax.measures.scorers.packaged import BUILTIN
 from eld_jax.measures.scorers.scorer import Scorer
 from eld_jax.measures.scorers.storage import read_scorer, write_scorer
 from eld_jax.models.base import Fitted
-from eld_jax.options import ValueRange
 from eld_jax.pipeline import hosts
-from eld_jax.sources.base import ReadOptions, Source
+from eld_jax.sources.base import Source
 from eld_jax.sources.formats.text import cut_for
 from eld_jax.sources.images import open_images
 from train_scorer import calibration, report
@@ -40,6 +41,7 @@ log = logging.getLogger(__name__)
 _MIN_LOSS_IMAGES, _MAX_LOSS_IMAGES = 256, 2048
 
 
+@checked
 def train(
     images: Any,
     output: str | os.PathLike[str],
@@ -49,9 +51,9 @@ def train(
     teacher: ScorerLike = None,
     group: str | None = None,
     column: str | None = None,
-    value_range: ValueRange | None = None,
     micro_batch: int | None = None,
     checkpoint_seconds: float = 60,
+    **reading: Any,
 ) -> Scorer:
     """Train a scorer in the folder `output`, or carry on with the same run there.
 
@@ -63,24 +65,24 @@ def train(
         teacher: The scorer that a `distilled` model imitates. By default, `builtin`.
         group: The column whose equal values are held out together.
         column: The column or key of the images, where `images` has several.
-        value_range: Black and white, for arrays that are not 8-bit or in [0, 1].
         micro_batch: The most crops per device in one pass. By default, as many as fit.
         checkpoint_seconds: The time between checkpoints.
+        reading: `value_range`, `bands` and the other fields of `BothSides`.
     """
     if config.holdout == 0 and reference is None:
         raise InputError("with nothing held out, a scorer needs real images from --reference")
-    sources = {
-        "data": open_images(images, ReadOptions(column, value_range, (group,) if group else ()))
-    }
+    folder = RunFolder(as_output(output, is_folder=True))
+    how = BothSides(candidate_column=column, **reading)
+    options = dataclasses.replace(how.of_candidates(1), columns=(group,) if group else (), side="")
+    sources = {"data": open_images(images, options)}
     if reference is not None:
-        sources["reference"] = open_images(reference, ReadOptions(value_range=value_range))
+        sources["reference"] = open_images(reference, how.of_reference())
     loaded = _load_teacher(teacher, config)
     if loaded:
         height, width, channels = loaded.image_shape
         config = dataclasses.replace(config, height=height, width=width, color=channels == 3)
     sources = {role: cut_for(source, config.preprocessing) for role, source in sources.items()}
 
-    folder = RunFolder(as_path(output))
     with folder.claimed():
         config = folder.as_begun(config)
         contents = folder.prepare(config, sources, loaded.fingerprint if loaded else None)

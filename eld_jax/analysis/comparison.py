@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from eld_jax.analysis.sets import Reading, Scored, Sets
+from eld_jax.arguments import checked
 from eld_jax.measures.scorers.choice import ScorerLike
 from eld_jax.stats.distances.agreement import Agreement, rank_agreement
-from eld_jax.stats.repeats import repeated_rows
+from eld_jax.stats.repeats import joined_groups
 from eld_jax.stats.samples import on_host
 from eld_jax.stats.summary import Regime, summary_of
 from eld_jax.stats.uncertainty.noise import tally_groups
@@ -54,6 +55,7 @@ class Comparison:
     image_agreement: Mapping[str, Agreement] = field(default_factory=dict)
 
 
+@checked
 def compare(
     candidates: Any,
     *,
@@ -86,8 +88,15 @@ def compare(
 def summarise_set(scored: Scored, seed: int, group: str | None = None) -> Comparison:
     candidate, y = scored.candidate, scored.reference.energies
     groups = candidate.columns[group].as_groups() if group else None
-    grouped, hashes = tally_groups(candidate.energies, groups), candidate.hashes
-    summary = summary_of(*on_host(candidate.energies, y), grouped, seed)
+    copies, units = candidate.copies, groups
+    if groups is not None and copies and len(copies.repeats):
+        assert candidate.hashes is not None
+        units = joined_groups(groups, candidate.hashes)
+    grouped, draws = (
+        tally_groups(candidate.energies, units),
+        (candidate.draws, scored.reference.draws),
+    )
+    summary = summary_of(*on_host(candidate.energies, y), grouped, seed, draws)
     lower, upper = summary.peld_interval.tolist()
     origin = candidate.origin or scored.reference.origin
     return Comparison(
@@ -102,7 +111,7 @@ def summarise_set(scored: Scored, seed: int, group: str | None = None) -> Compar
         unit=scored.unit,
         spread_ratio=float(summary.spread_ratio),
         regime=Regime(int(summary.regime)).label,
-        duplicates=None if hashes is None else len(repeated_rows(hashes)),
+        duplicates=None if copies is None else len(copies.repeats),
         band_mass=tuple(summary.band_mass.tolist()),
         skipped=candidate.skipped,
         failures=scored.failures,

@@ -8,14 +8,15 @@ import numpy as np
 
 from eld_jax.analysis.features import Extractor, Features, StoredFeatures
 from eld_jax.analysis.inputs import open_input
-from eld_jax.analysis.sets import by_name
+from eld_jax.analysis.sets import BothSides, by_name
+from eld_jax.arguments import as_array, checked
 from eld_jax.decode.media import TEXT
 from eld_jax.errors import InputError
 from eld_jax.measures.encoders import ResNetEncoder
-from eld_jax.options import ValueRange
-from eld_jax.sources.base import ReadOptions, Source
+from eld_jax.sources.base import Source
 from eld_jax.sources.formats import numpy_files
 from eld_jax.sources.locate import as_location
+from eld_jax.sources.options import ReadOptions
 from eld_jax.sources.sampling import Sampling
 from eld_jax.stats.features import metrics
 from eld_jax.table.scored_set import ScoredSet
@@ -49,10 +50,10 @@ class FeatureInput(NamedTuple):
     content: StoredFeatures | Source | ScoredSet
 
     @classmethod
-    def open(cls, name: str, value: Any, value_range: ValueRange | None = None) -> "FeatureInput":
+    def open(cls, name: str, value: Any, options: ReadOptions) -> "FeatureInput":
         if (stored := StoredFeatures.open(value)) is not None:
             return cls(name, stored)
-        opened = open_input(value, name, ReadOptions(value_range=value_range))
+        opened = open_input(value, name, options, has_reference=False)
         if opened.medium is TEXT if isinstance(opened, Source) else not opened.has_images:
             raise InputError(f"{name} holds neither images nor features of shape [n, d]")
         return cls(name, opened)
@@ -69,6 +70,7 @@ class FeatureInput(NamedTuple):
         return content.take(content.sampled(sampling), self.name), []
 
 
+@checked
 def feature_diagnostics(
     candidates: Any,
     *,
@@ -78,8 +80,8 @@ def feature_diagnostics(
     reference_labels: Any = None,
     limit: int = LIMIT,
     seed: int = 0,
-    value_range: ValueRange | None = None,
     progress: bool = True,
+    **reading: Any,
 ) -> list[FeatureDiagnostics]:
     """One result per candidate.
 
@@ -91,9 +93,11 @@ def feature_diagnostics(
         size: The side that the ResNet sees, in place of its own.
         reference_labels: A class for each row of stored reference features: a vector or a `.npy`.
         limit: The size of the uniform sample that is taken of each set.
+        reading: The fields of `BothSides`.
     """
-    real = FeatureInput.open("the reference", reference, value_range)
-    sets = [FeatureInput.open(*each, value_range) for each in by_name(candidates).items()]
+    how, named = BothSides(**reading), by_name(candidates)
+    real = FeatureInput.open("the reference", reference, how.of_reference())
+    sets = [FeatureInput.open(*each, how.of_candidates(len(named))) for each in named.items()]
     extractor, sampling = Extractor(ResNetEncoder(resnet, size), progress), Sampling(limit, seed)
     given = None if reference_labels is None else _given_labels(reference_labels, real, sampling)
     real_features, labels = real.read(extractor, sampling)
@@ -114,8 +118,8 @@ def _given_labels(labels: Any, real: FeatureInput, sampling: Sampling) -> np.nda
     if isinstance(labels, (str, os.PathLike)):
         if not os.fspath(labels).lower().endswith(".npy"):
             raise InputError(f"{labels} is not a .npy file of labels")
-        labels = numpy_files.list_arrays(as_location(labels))[None].load()
-    if np.size(labels) != len(real.content.vectors):
+        labels = numpy_files.list_arrays(as_location(labels))[""].load()
+    if (labels := as_array(labels)).size != len(real.content.vectors):
         raise InputError(
             f"the reference has {len(real.content.vectors):,} rows and {np.size(labels):,} labels"
         )

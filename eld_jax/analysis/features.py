@@ -8,16 +8,18 @@ import numpy as np
 import pyarrow as pa
 from jaxtyping import Float32
 
+from eld_jax.arguments import as_array, as_numbers, checked
 from eld_jax.decode.media import TEXT
 from eld_jax.errors import InputError
 from eld_jax.measures.encoders import FEATURES, ResNetEncoder
 from eld_jax.measures.pixels import hash_and_contrast
-from eld_jax.options import ValueRange
 from eld_jax.pipeline.loop import measure_all, run_measures
-from eld_jax.sources.base import ReadOptions, Source
+from eld_jax.sources.base import Source
 from eld_jax.sources.formats import numpy_files
+from eld_jax.sources.formats.array_files import image_shape
 from eld_jax.sources.images import open_images
 from eld_jax.sources.locate import as_location
+from eld_jax.sources.options import ReadOptions
 from eld_jax.sources.sampling import Sampling
 from eld_jax.table.originals import Originals
 from eld_jax.table.scored_set import Rows, ScoredSet, hash_words
@@ -43,7 +45,9 @@ class StoredFeatures(NamedTuple):
                 return None
             stored = numpy_files.list_arrays(path)
             found = [a for a in stored.values() if len(a.shape) == 2 and a.dtype.kind == "f"]
-            if not found or any(each.holds_images for each in stored.values()):
+            if not found or any(
+                image_shape(each, ReadOptions()) for each in stored.values() if each not in found
+            ):
                 return None
             chosen = stored.get("features") or found[0]
             if len(found) > 1 and chosen.key != "features":
@@ -57,6 +61,7 @@ class StoredFeatures(NamedTuple):
                 ids = pa.array(named.load().astype(str))
         if getattr(array, "ndim", None) != 2:
             return None
+        array = as_array(array) if hasattr(array, "detach") else array
         if not 1 <= array.shape[1] <= _MAX_WIDTH:
             raise InputError(
                 f"{name}: a vector has {array.shape[1]:,} values; the limit is {_MAX_WIDTH:,}"
@@ -94,7 +99,12 @@ class Extractor:
         measures = self.encoder.measure, hash_and_contrast(originals.preprocessing)
         title, places, parts = f"Features of {scored.name}", [], []
         for rows, (encoded, now), _ in run_measures(
-            originals.source, measures, lambda _: None, title=title, progress=self.progress
+            originals.source,
+            measures,
+            lambda _: None,
+            title=title,
+            progress=self.progress,
+            is_known=True,
         ):
             places.append(own := originals.places(rows["id"]))
             if (differs := (now["hash"] != before[own]).any(axis=1)).any():
@@ -105,21 +115,27 @@ class Extractor:
         return np.concatenate(parts)[np.argsort(found)]
 
 
+@checked
 def extract_features(
     images: Any,
     resnet: str | None = None,
     *,
     size: int | None = None,
-    value_range: ValueRange | None = None,
     progress: bool = True,
+    **reading: Any,
 ) -> Features:
     """A row for each image, in the source's order. `size` replaces the ResNet's own side."""
-    source = open_images(images, ReadOptions(value_range=value_range))
+    if size is not None and size < 1:
+        raise InputError(f"the size must be at least 1, not {size}")
+    source = open_images(images, ReadOptions.of(**reading))
     if source.medium is TEXT:
         raise InputError(f"{source.name} is text, and a ResNet reads images")
     return Extractor(ResNetEncoder(resnet, size), progress).of_source(source)[0]
 
 
+@checked
 def classify_features(features: Features, resnet: str | None = None) -> np.ndarray:
     """The ImageNet class that the ResNet gives each of its own feature vectors: model-labelled."""
-    return ResNetEncoder(resnet).classes(features)
+    if (vectors := as_numbers(features, "features")).ndim != 2:
+        raise InputError(f"features must be [n, d], not {list(vectors.shape)}")
+    return ResNetEncoder(resnet).classes(vectors)

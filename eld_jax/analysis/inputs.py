@@ -1,5 +1,7 @@
 """Tell image sources, score tables and plain scores apart."""
 
+import math
+import numbers
 import os
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -9,14 +11,22 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from eld_jax.arguments import as_array
 from eld_jax.errors import InputError
 from eld_jax.options import ScoreKind
-from eld_jax.sources.base import ReadOptions, Source
+from eld_jax.sources.base import Source
 from eld_jax.sources.formats.memory import from_memory
 from eld_jax.sources.images import find_images
 from eld_jax.sources.locate import as_location
+from eld_jax.sources.options import ReadOptions
 from eld_jax.table.folder import is_table
-from eld_jax.table.plain.scores import PlainScores, from_vector, read_ids, read_plain_scores
+from eld_jax.table.plain.scores import (
+    PlainScores,
+    from_vector,
+    has_scores,
+    read_ids,
+    read_plain_scores,
+)
 from eld_jax.table.reader import read_table
 from eld_jax.table.scored_set import ScoredSet, Store
 
@@ -27,22 +37,32 @@ def open_input(
     options: ReadOptions,
     score_kind: ScoreKind | None = None,
     source_root: str | None = None,
+    *,
+    has_reference: bool = True,
 ) -> Source | ScoredSet:
     """Scores are read at once. Images are only listed, so that mistakes show early."""
     if isinstance(value, (str, os.PathLike)):
         path = as_location(value)
         if isinstance(path, Path) and is_table(path):
             return read_table(path, options.columns, source_root)
-        if source := find_images([value], options):
+        may_be_scores = partial(has_scores, column=options.column, needs_name=not has_reference)
+        if source := find_images([value], options, may_be_scores):
             return source
         if not isinstance(path, Path):
             raise InputError(f"{path} holds no images; a file of scores has to be a local one")
-        plain = read_plain_scores(path, options.column, score_kind, options.columns)
-        return _plain(str(path), plain, partial(read_ids, path, options.column))
-    is_list_of_numbers = isinstance(value, list) and value and isinstance(value[0], (int, float))
-    if is_list_of_numbers or getattr(value, "ndim", None) == 1:
-        return _plain(name, from_vector(np.asarray(value), name, score_kind))
+        plain = read_plain_scores(path, options, score_kind)
+        return _plain(str(path), plain, partial(read_ids, path, options))
+    is_list_of_numbers = isinstance(value, (list, tuple)) and value and _is_number(value[0])
+    if is_list_of_numbers or (getattr(value, "ndim", None) == 1 and _is_number(value[:1])):
+        return _plain(name, from_vector(as_array(value), name, score_kind))
     return from_memory(value, options, name)
+
+
+def _is_number(value: Any) -> bool:
+    """Or an array of at most one."""
+    if hasattr(value, "__array__") and math.prod(np.shape(value)) <= 1:
+        return np.ndim(value) <= 1 and as_array(value).dtype.kind not in "OSU"
+    return isinstance(value, numbers.Real)
 
 
 def _plain(

@@ -1,5 +1,7 @@
 """Open some candidates and their reference, check that they can be compared, and score them."""
 
+import dataclasses
+import numbers
 import os
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,14 +12,18 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from eld_jax.analysis.comparability import check_origins, in_one_unit, notice_upscaling
 from eld_jax.analysis.inputs import open_input
+from eld_jax.arguments import check_fields
 from eld_jax.errors import InputError
+from eld_jax.files import path_text
 from eld_jax.measures.scorers.choice import ScorerLike, as_scorer, known_without_loading
-from eld_jax.options import ScoreKind, ValueRange
+from eld_jax.options import ScoreKind
 from eld_jax.pipeline.scoring import score_source
-from eld_jax.sources.base import ReadOptions, Source
+from eld_jax.sources.base import Source
 from eld_jax.sources.batch import printable
 from eld_jax.sources.formats import text, tfds
+from eld_jax.sources.formats.memory import is_single_image
 from eld_jax.sources.locate import as_location
+from eld_jax.sources.options import ReadOptions
 from eld_jax.sources.remote import without_secrets
 from eld_jax.sources.sampling import Sampling
 from eld_jax.table.columns import MISSING, Column
@@ -31,17 +37,61 @@ _MAX_SUBSETS = 10_000
 
 
 @dataclass(frozen=True, kw_only=True)
-class Reading:
+class BothSides:
+    """How the images of candidates and of their reference are read.
+
+    The reference shares the candidates' range and bands where they suit it, unless it has its own.
+
+    Attributes:
+        candidate_column: The column or key to read from the candidates.
+        value_range: Black and white, where a type's own range is not the right one.
+        normalised: `imagenet`, `clip`, or the mean and SD that floats were normalised by.
+        bands: Which one or three to read, counted from 1.
+        ignore: Patterns of files that are not to be read.
+    """
+
+    candidate_column: str | None = None
+    value_range: Any = None
+    normalised: Any = None
+    bands: Any = None
+    ignore: Any = None
+    reference_column: str | None = None
+    reference_value_range: Any = None
+    reference_normalised: Any = None
+    reference_bands: Any = None
+
+    def __post_init__(self) -> None:
+        check_fields(self)
+
+    def of_candidates(self, count: int) -> ReadOptions:
+        return ReadOptions.of(
+            column=self.candidate_column,
+            value_range=self.value_range,
+            normalised=self.normalised,
+            bands=self.bands,
+            ignore=self.ignore,
+        ).for_candidates(count)
+
+    def of_reference(self) -> ReadOptions:
+        own = ReadOptions.of(
+            column=self.reference_column,
+            value_range=self.reference_value_range,
+            normalised=self.reference_normalised,
+            bands=self.reference_bands,
+        )
+        return self.of_candidates(1).for_reference(own)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reading(BothSides):
     """How candidates and their reference are read.
 
     Attributes:
         reference: Real images or their scores. By default, the scorer's own.
         limit: Use a uniform sample of this many of each candidate, and of a reference of images.
         seed: Seeds that sample, and every other draw.
-        score_kind: `logp` negates plain scores whose column name does not say what they are.
-        candidate_column: The column or `.npz` key to read from the candidates.
-        reference_column: The same for the reference.
-        value_range: Black and white, for float images outside [0, 1].
+        score_kind: `logp` negates plain scores whose name does not say what they are.
+        reference_score_kind: The same for the reference, if it differs.
         source_root: Where the data of the score tables has moved to: one for all, or one each.
         progress: Whether to show bars on a terminal.
     """
@@ -50,9 +100,7 @@ class Reading:
     limit: int | None = None
     seed: int = 0
     score_kind: ScoreKind | None = None
-    candidate_column: str | None = None
-    reference_column: str | None = None
-    value_range: ValueRange | None = None
+    reference_score_kind: ScoreKind | None = None
     source_root: str | Sequence[str] | None = None
     progress: bool = True
 
@@ -113,22 +161,27 @@ class Sets:
         reading: Reading,
     ) -> "Sets":
         asked = tuple(dict.fromkeys(filter(None, columns)))
-        options = ReadOptions(reading.candidate_column, reading.value_range, asked)
         named, sampling = by_name(candidates), reading.sampling
+        options = dataclasses.replace(reading.of_candidates(len(named)), columns=asked)
         if not named:
             raise InputError("there are no candidates")
         roots, opened = _roots(named, reading.source_root), {}
         for name, value in named.items():
             opened[name] = each = open_input(
-                value, name, options, reading.score_kind, roots.get(name)
+                value,
+                name,
+                options,
+                reading.score_kind,
+                roots.get(name),
+                has_reference=reading.reference is not None,
             )
             if isinstance(each, ScoredSet) and reading.limit is not None:
                 opened[name] = each.take(each.sampled(sampling))
         if reading.reference is None:
             _refuse_plain_scores(opened)
             return cls(opened, None, scorers, reading)
-        options = ReadOptions(reading.reference_column, reading.value_range)
-        real = open_input(reading.reference, "the reference", options, reading.score_kind)
+        kind = reading.reference_score_kind or reading.score_kind
+        real = open_input(reading.reference, "the reference", reading.of_reference(), kind)
         return cls(opened, real, scorers, reading)
 
     @property
@@ -183,8 +236,9 @@ def _paired(name: str, candidate: ScoredSet, reference: ScoredSet) -> Scored:
 
 def by_name(candidates: Any) -> dict[str, Any]:
     if isinstance(candidates, Mapping):
-        return dict(candidates)
-    if not isinstance(candidates, (list, tuple)):
+        return {str(name): each for name, each in candidates.items()}
+    is_list = isinstance(candidates, (list, tuple))
+    if not is_list or (candidates and all(map(_is_part_of_a_set, candidates))):
         candidates = [candidates]
     names = [_short_name(each) for each in candidates]
     uses = Counter(names)
@@ -199,6 +253,10 @@ def by_name(candidates: Any) -> dict[str, Any]:
     return named
 
 
+def _is_part_of_a_set(value: Any) -> bool:
+    return is_single_image(value) or isinstance(value, numbers.Real)
+
+
 def _short_name(candidate: Any) -> str | None:
     if not isinstance(candidate, (str, os.PathLike)):
         return None
@@ -206,10 +264,10 @@ def _short_name(candidate: Any) -> str | None:
     return name if name.startswith(tfds.PREFIX) else as_location(name).name or name
 
 
-def _roots(named: dict[str, Any], given: str | Sequence[str] | None) -> dict[str, str]:
+def _roots(named: dict[str, Any], given: Any) -> dict[str, str]:
     if not given:
         return {}
-    roots = [os.fspath(given)] if isinstance(given, (str, os.PathLike)) else list(given)
+    roots = list(map(path_text, given if isinstance(given, (list, tuple)) else [given]))
     tables = [
         k for k, v in named.items() if isinstance(v, (str, os.PathLike)) and is_table(Path(v))
     ]

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 import typer
 
 from eld_jax.cli import flags
+from eld_jax.files import as_output
 from eld_jax.progress import inert
 
 
@@ -19,6 +20,7 @@ def export(
     from eld_jax.measures.scorers.exporting import export_scorer
     from eld_jax.measures.scorers.loading import load_scorer
 
+    as_output(output)
     loaded = load_scorer(scorer, precision=precision)
     export_scorer(loaded, output)
     shape = ", ".join(map(str, loaded.image_shape))

@@ -23,9 +23,10 @@ def features(
     limit: Annotated[
         int, typer.Option(min=4, max=100_000, help="The sample of each set.")
     ] = 10_000,
-    value_range: flags.ValueRangeOption = None,
     as_json: flags.Json = False,
     seed: flags.Seed = 0,
+    *,
+    reading: flags.BothSides,
 ) -> None:
     """Measure FID, precision, recall and diversity on ResNet features, or on your own."""
     from eld_jax.analysis.diagnostics import feature_diagnostics
@@ -39,6 +40,6 @@ def features(
         reference_labels=reference_labels,
         limit=limit,
         seed=seed,
-        value_range=value_range,
+        **vars(reading),
     )
     (terminal.print_json if as_json else terminal.print_features)(rows)

@@ -22,11 +22,6 @@ ScorerOption = Annotated[
         "[default: a table's own, or fast]",
     ),
 ]
-Column = Annotated[str | None, typer.Option(help="The column, key or suffix of the images.")]
-ValueRangeOption = Annotated[
-    ValueRange | None,
-    typer.Option(metavar="BLACK WHITE", help="The range of arrays' values, such as -1 1."),
-]
 Seed = Annotated[int, typer.Option(min=0, max=2**31 - 1, help="Seeds every random draw.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Limit = Annotated[int | None, typer.Option(min=1, help="Use a seeded uniform sample of this many.")]
@@ -64,7 +59,58 @@ class Scoring:
 
 
 @dataclass(frozen=True)
-class Reading:
+class Pixels:
+    value_range: Annotated[
+        ValueRange | None,
+        typer.Option(
+            metavar="BLACK WHITE", help="The range of the values, such as -1 1 or 0 4095."
+        ),
+    ] = None
+    normalised: Annotated[
+        str | None,
+        typer.Option(metavar="imagenet|clip|MEAN,SD", help="How floats were normalised."),
+    ] = None
+    bands: Annotated[
+        str | None, typer.Option(metavar="R,G,B|GRAY", help="The bands to read, counted from 1.")
+    ] = None
+    ignore: Annotated[
+        list[str] | None,
+        typer.Option(metavar="PATTERN", help="Files or folders not to read. Repeatable."),
+    ] = None
+
+
+@dataclass(frozen=True)
+class OneSource(Pixels):
+    column: Annotated[str | None, typer.Option(help="The column, key or suffix of the images.")] = (
+        None
+    )
+
+
+@dataclass(frozen=True)
+class ReferencePixels:
+    reference_column: Annotated[
+        str | None, typer.Option(help="The reference's column, key or suffix.")
+    ] = None
+    reference_value_range: Annotated[
+        ValueRange | None, typer.Option(metavar="BLACK WHITE", help="The reference's own range.")
+    ] = None
+    reference_normalised: Annotated[
+        str | None, typer.Option(metavar="MEAN,SD", help="How the reference was normalised.")
+    ] = None
+    reference_bands: Annotated[
+        str | None, typer.Option(metavar="R,G,B|GRAY", help="The reference's own bands.")
+    ] = None
+
+
+@dataclass(frozen=True)
+class BothSides(ReferencePixels, Pixels):
+    candidate_column: Annotated[
+        str | None, typer.Option(help="The candidates' column, key or suffix.")
+    ] = None
+
+
+@dataclass(frozen=True)
+class Reading(BothSides):
     reference: Annotated[
         str | None, typer.Option(help="Real images, or their scores. [default: the scorer's own]")
     ] = None
@@ -76,15 +122,11 @@ class Reading:
     ] = None
     score_kind: Annotated[
         ScoreKind | None,
-        typer.Option(help="What plain scores are, where their column's name does not say."),
+        typer.Option(help="What plain scores are, where their name does not say."),
     ] = None
-    candidate_column: Annotated[
-        str | None, typer.Option(help="The candidates' column or .npz key.")
+    reference_score_kind: Annotated[
+        ScoreKind | None, typer.Option(help="The same for the reference, if it differs.")
     ] = None
-    reference_column: Annotated[
-        str | None, typer.Option(help="The reference's column or .npz key.")
-    ] = None
-    value_range: ValueRangeOption = None
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from eld_jax.cli.export import export
 from eld_jax.cli.features import features
 from eld_jax.cli.flags import with_groups
 from eld_jax.cli.generate import generate
+from eld_jax.cli.inspect import inspect
 from eld_jax.cli.mix import mix
 from eld_jax.cli.runner import make_app, run
 from eld_jax.cli.sample import sample
@@ -18,7 +19,19 @@ from eld_jax.cli.scorers import scorers
 from eld_jax.cli.select import select
 
 app = make_app("Judge an image set by how well it covers the energies of real images.")
-for command in (demo, score, compare, select, mix, features, generate, sample, export, scorers):
+for command in (
+    demo,
+    inspect,
+    score,
+    compare,
+    select,
+    mix,
+    features,
+    generate,
+    sample,
+    export,
+    scorers,
+):
     app.command()(with_groups(command))
 
 

@@ -3,8 +3,14 @@
 import atexit
 import gc
 import logging
+import os
+import re
+import signal
 import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, NoReturn
 
 import typer
 
@@ -15,12 +21,21 @@ from eld_jax.progress import console, inert
 
 # At Python's usual threshold, importing JAX sets off many searches for garbage.
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
+_NUMBERS = re.compile(r"[-+\d.,eE\s()\[\]]*\d[-+\d.,eE\s()\[\]]*")
+_OUT_OF_MEMORY = re.compile("RESOURCE_EXHAUSTED|[Oo]ut of memory|bad_alloc|can't start new thread")
+# TensorStore raises it for each array that it was still writing.
+_AFTER_A_FAILED_SAVE = "Event loop is closed"
+_INTERRUPTED = 128 + signal.SIGINT
+
+
+def _say(line: str) -> None:
+    with suppress(OSError):  # Nobody may be listening, and the work goes on.
+        console.print(inert(line), soft_wrap=True)
 
 
 class _Notices(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        prefix = "notice: " if record.levelno >= logging.WARNING else ""
-        console.print(prefix + inert(record.getMessage()), soft_wrap=True)
+        _say("notice: " * (record.levelno >= logging.WARNING) + record.getMessage())
 
 
 _notices = _Notices()
@@ -49,8 +64,75 @@ def run(app: typer.Typer, name: str) -> None:
     keep_freed_memory()
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)
+    with _one_line_on_failure():
+        try:
+            app(_with_numbers_joined(sys.argv[1:]), prog_name=name)
+        finally:
+            _flush()
+
+
+def _with_numbers_joined(arguments: list[str]) -> list[str]:
+    """So that `--normalised 0.5 0.25` is `--normalised 0.5,0.25`, and the same for `--bands`."""
+    joined: list[str] = []
+    for each in arguments:
+        takes_more = len(joined) > 1 and joined[-2].endswith(("-normalised", "-bands"))
+        if takes_more and _NUMBERS.fullmatch(joined[-1] + each) and not os.path.exists(each):
+            joined[-1] += f",{each}"
+        else:
+            joined.append(each)
+    return joined
+
+
+def _flush() -> None:
+    """Python would try again as it exits, and complain then."""
     try:
-        app(prog_name=name)
-    except (InputError, OSError) as error:
-        console.print(f"error: {inert(str(error))}", soft_wrap=True)
+        if sys.stdout:
+            sys.stdout.flush()
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if not isinstance(error, BrokenPipeError):
+            raise
+
+
+@contextmanager
+def _one_line_on_failure() -> Iterator[None]:
+    """A library may turn Ctrl-C into another error while it is imported, or swallow it."""
+    is_interrupted = False
+
+    def interrupt(*_: object) -> NoReturn:
+        nonlocal is_interrupted
+        if (
+            is_interrupted
+        ):  # Outputs are whole or absent at any moment, so there is no need to wait.
+            os._exit(_INTERRUPTED)
+        is_interrupted = True
+        raise KeyboardInterrupt
+
+    def swallowed(failure: Any) -> None:
+        if failure.exc_type is KeyboardInterrupt:
+            _say("stopped")
+            os._exit(_INTERRUPTED)
+        if str(failure.exc_value) != _AFTER_A_FAILED_SAVE:
+            usual_hook(failure)
+
+    usual_hook, sys.unraisablehook = sys.unraisablehook, swallowed
+    usual = signal.getsignal(signal.SIGINT)
+    if usual is signal.default_int_handler:
+        signal.signal(signal.SIGINT, interrupt)
+    try:
+        yield
+    except BaseException as error:
+        if is_interrupted or isinstance(error, KeyboardInterrupt):
+            _say("stopped")
+            sys.exit(_INTERRUPTED)
+        if isinstance(error, (InputError, OSError)):
+            _say(f"error: {error}")
+        elif isinstance(error, MemoryError) or _OUT_OF_MEMORY.search(str(error)):
+            _say("error: there is not enough memory; free some, or give a smaller --batch-size")
+        else:
+            raise
         sys.exit(1)
+    finally:
+        sys.unraisablehook = usual_hook
+        if usual is signal.default_int_handler:
+            signal.signal(signal.SIGINT, usual)

@@ -30,6 +30,8 @@ def sample(
     from eld_jax.measures.scorers.loading import load_scorer
     from eld_jax.sources.saving import save_images
 
+    if output is not None:
+        as_output(output, is_folder=True)
     scorer = load_scorer(run)
     batches = sample_batches(scorer, n, steps, seed)
     if scorer.preprocessing.medium is IMAGES:

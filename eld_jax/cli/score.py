@@ -13,7 +13,9 @@ from eld_jax.progress import inert
 def score(
     sources: Annotated[
         list[str],
-        typer.Argument(help="A folder, file, pattern, URL or tfds:NAME. Several make one source."),
+        typer.Argument(
+            help="A folder, file, list, pattern, URL or tfds:NAME. Several make one source."
+        ),
     ],
     output: Annotated[str, typer.Option("--output", "-o", help="The score table: a folder.")],
     *,
@@ -23,8 +25,7 @@ def score(
     source_root: Annotated[
         str | None, typer.Option(help="Where the table's data has moved to.")
     ] = None,
-    column: flags.Column = None,
-    value_range: flags.ValueRangeOption = None,
+    reading: flags.OneSource,
     scoring: flags.Scoring,
     hosts: flags.Hosts,
 ) -> None:
@@ -40,9 +41,8 @@ def score(
         scoring.of(scorer),
         limit=limit,
         seed=seed,
-        value_range=value_range,
-        column=column,
         source_root=source_root,
+        **vars(reading),
     )
     summary = (
         f"{output}: {update.scored + update.kept:,} rows; {update.scored:,} scored, "

@@ -1,6 +1,10 @@
 """`eld select`."""
 
 import re
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -52,7 +56,7 @@ def select(
     scoring: flags.Scoring,
 ) -> None:
     """Pick the images that best cover real images' energies."""
-    from eld_jax.curation.export import export_selection
+    from eld_jax.curation.export import exporting
     from eld_jax.curation.manifest import check_manifest_path, write_manifest
     from eld_jax.curation.selecting import select_images
     from eld_jax.files import as_output, require_vacant
@@ -60,7 +64,10 @@ def select(
 
     check_manifest_path(manifest)
     if export is not None:
-        require_vacant(as_output(export))
+        require_vacant(as_output(export, is_folder=True))
+        for file in filter(None, (manifest, output.report)):
+            if Path(export).resolve().is_relative_to(Path(file).resolve()):
+                raise InputError(f"{file} cannot be both a file and the folder of the export")
     is_equal = [each.strip().lower() for each in quota or []] == ["equal"]
     selection = select_images(
         pools,
@@ -77,11 +84,20 @@ def select(
         resnet=resnet,
         **vars(reading),
     )
-    seed = reading.seed
-    if export is not None:  # First, as the manifest may be asked for in the same folder.
-        export_selection(selection, export, format=export_format, shard_size=shard_size, seed=seed)
-    write_manifest(selection.manifest(), manifest)
-    output.finish(selection, print_selection, seed, selection.pool.failures)
+    with ExitStack() as at_end:
+        place: Callable[[str], Path] = Path
+        if export is not None:  # It appears last, so that a stopped command can be run again.
+            waiting = exporting(selection, export, export_format, shard_size, reading.seed)
+            place = partial(_while_waiting, Path(export).resolve(), at_end.enter_context(waiting))
+        write_manifest(selection.manifest(), place(manifest))
+        output.write_report(selection, reading.seed, place)
+    output.print(selection, print_selection, selection.pool.failures)
+
+
+def _while_waiting(export: Path, waiting: Path, name: str) -> Path:
+    """Where a file goes that may have been asked for inside the export."""
+    path = Path(name).resolve()
+    return waiting / path.relative_to(export) if path.is_relative_to(export) else Path(name)
 
 
 def _amounts(option: str, texts: list[str] | None) -> Any:

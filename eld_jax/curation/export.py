@@ -8,36 +8,40 @@ import re
 import tarfile
 from array import array
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import get_args
 from urllib.parse import quote
 
 import numpy as np
 import pyarrow as pa
 import xxhash
 
+from eld_jax.arguments import checked
 from eld_jax.curation.manifest import as_csv
 from eld_jax.curation.selecting import Selection
+from eld_jax.decode.pictures import Stored
 from eld_jax.errors import InputError
-from eld_jax.files import as_output, filling, require_vacant
+from eld_jax.files import as_output, filling, require_vacant, write_atomically
 from eld_jax.options import ExportFormat
 from eld_jax.progress import track
+from eld_jax.sources import kinds
 from eld_jax.sources.batch import Sample
-from eld_jax.sources.containers import has_suffix
-from eld_jax.sources.formats import loose_files, tar_files
+from eld_jax.sources.names import is_mask
 from eld_jax.table.originals import Originals
 
 MANIFEST = "manifest.csv"
 
-_SUFFIX_OF = {"JPEG": "jpg", "MPO": "jpg", "JPEG2000": "jp2", "array": "png"}
+_SUFFIX_OF = {"JPEG": "jpg", "MPO": "jpg", "JPEG2000": "jp2", "HEIF": "heic"}
 _SAFE_SUFFIX = re.compile(r"[a-z0-9_-]{1,32}(\.[a-z0-9_-]{1,32}){0,3}")
-_READ_AS_IMAGES = (*loose_files.SUFFIXES, *tar_files.SUFFIXES, ".zip", ".parquet")
+_IMAGES = kinds.IMAGE_SUFFIXES + kinds.TIFF_SUFFIXES
+_READ_AS_IMAGES = (*_IMAGES, ".tar", ".tgz", ".gz", ".zip", ".parquet")
 _MAX_FOLDER_NAME, _MAX_FOLDER_DEPTH = 120, 8
 
 # By suffix. The image comes first.
 Files = dict[str, bytes]
 
 
+@checked
 def export_selection(
     selection: Selection,
     destination: str | os.PathLike[str],
@@ -48,9 +52,24 @@ def export_selection(
     progress: bool = True,
 ) -> None:
     """`destination` must be new or empty. Images are numbered in a shuffled order."""
-    if format not in get_args(ExportFormat) or shard_size < 1:
-        raise InputError("the format must be folder or webdataset, and the shard size positive")
-    path = as_output(destination)
+    with exporting(selection, destination, format, shard_size, seed, progress=progress):
+        pass
+
+
+@contextmanager
+def exporting(
+    selection: Selection,
+    destination: str | os.PathLike[str],
+    format: ExportFormat,
+    shard_size: int,
+    seed: int,
+    *,
+    progress: bool = True,
+) -> Iterator[Path]:
+    """Gives the folder in which the whole export waits. It moves into place when the block ends."""
+    if shard_size < 1 or seed < 0:
+        raise InputError("the shard size must be at least 1, and the seed at least 0")
+    path = as_output(destination, is_folder=True)
     require_vacant(path)
     for source in selection.pool.sources:
         if selection.per_source[source.name] and not source.candidate.has_images:
@@ -58,27 +77,27 @@ def export_selection(
 
     numbers = np.random.default_rng(seed).permutation(selection.n)
     names = [""] * selection.n
-    with (
-        filling(path, last=MANIFEST) as folder,
-        track("Exporting", selection.n, show=progress) as advance,
-    ):
+    with filling(path, last=MANIFEST) as folder:
         writer = (
             _Shards(folder, selection.n, shard_size) if format == "webdataset" else _Folder(folder)
         )
-        for scored, rows, places in selection.pool.locate(np.flatnonzero(selection.chosen)):
-            for index, label, files in _files(Originals(scored, rows, with_sidecars=True)):
-                names[places[index]] = writer.add(int(numbers[places[index]]), label, files)
-                advance(1)
-        writer.finish()
+        with track("Exporting", selection.n, show=progress) as advance:
+            for scored, rows, places in selection.pool.locate(np.flatnonzero(selection.chosen)):
+                for index, label, files in _files(Originals(scored, rows, with_sidecars=True)):
+                    names[places[index]] = writer.add(int(numbers[places[index]]), label, files)
+                    advance(1)
+            writer.finish()
         listed = selection.manifest().append_column("file", pa.array(names, pa.large_string()))
-        (folder / MANIFEST).write_bytes(as_csv(listed))
+        yield folder
+        write_atomically(folder / MANIFEST, as_csv(listed))
 
 
 def _files(originals: Originals) -> Iterator[tuple[int, str | None, Files]]:
     for index, sample in originals.samples():
         files = dict([_image(sample, originals.rows["format"][index].as_py(), originals)])
         for suffix, content in sample.sidecars.items():
-            is_image = f".{suffix}" in loose_files.SUFFIXES  # It would be taken for another sample.
+            # Any other picture but a mask would be taken for another sample.
+            is_image = f".{suffix}".endswith(_IMAGES) and not is_mask(f".{suffix}")
             if _SAFE_SUFFIX.fullmatch(suffix) and not is_image:
                 files.setdefault(suffix, content)
         if sample.label is not None and not {"cls", "label"} & set(files):
@@ -89,12 +108,12 @@ def _files(originals: Originals) -> Iterator[tuple[int, str | None, Files]]:
 
 
 def _image(sample: Sample, format_name: str, originals: Originals) -> tuple[str, bytes]:
-    """The original bytes. An array has none, so is written as a PNG or as text."""
+    """The original bytes. An array or a slice has none, so is written as a PNG or as text."""
     content = sample.content
     suffix = _SUFFIX_OF.get(format_name, format_name.lower())
-    if isinstance(content, np.ndarray):
-        return originals.preprocessing.medium.as_file(content, originals.value_range)
-    if f".{suffix}" not in loose_files.SUFFIXES:
+    if isinstance(content, (np.ndarray, Stored)):
+        return originals.preprocessing.medium.as_file(content, originals.pixel_options)
+    if f".{suffix}" not in _IMAGES:
         raise InputError(f"{sample.id} has the format {format_name!r}; score it again")
     return suffix, content if isinstance(content, bytes) else content.read_bytes()  # type: ignore[union-attr]
 
@@ -115,7 +134,7 @@ class _Folder:
         (self._root / stem).parent.mkdir(parents=True, exist_ok=True)
         for index, (suffix, content) in enumerate(files.items()):
             # In a folder, a sample's mask would be taken for an image of its own.
-            if index == 0 or not has_suffix(f".{suffix}", _READ_AS_IMAGES):
+            if index == 0 or not f".{suffix}".endswith(_READ_AS_IMAGES):
                 (self._root / f"{stem}.{suffix}").write_bytes(content)
         return f"{stem}.{next(iter(files))}"
 

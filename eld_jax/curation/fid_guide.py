@@ -52,7 +52,7 @@ class FidGuide:
             if (array := StoredFeatures.open(each)) is None:
                 raise InputError(f"the features of pool {number} are not floats of shape [n, d]")
             stored.append(array)
-        opened = FeatureInput.open("the reference", real, reading.value_range)
+        opened = FeatureInput.open("the reference", real, reading.of_reference())
         extractor = Extractor(ResNetEncoder(resnet), reading.progress)
         return cls(stored, opened, extractor, Sampling(LIMIT, reading.seed))
 

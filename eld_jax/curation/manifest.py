@@ -23,11 +23,10 @@ def check_manifest_path(output: str | os.PathLike[str]) -> Path:
         raise InputError(f"a manifest's name ends in .parquet or .csv, and {path} does not")
     if path.exists():
         try:
-            if path.suffix.lower() == ".csv":
-                with pyarrow.csv.open_csv(path) as reader:
-                    names = reader.schema.names
-            else:
-                names = pq.read_schema(path).names
+            with path.open("rb") as stream:  # Arrow would take a name with a colon for a URL.
+                is_csv = path.suffix.lower() == ".csv"
+                schema = pyarrow.csv.open_csv(stream).schema if is_csv else pq.read_schema(stream)
+            names = schema.names
         except (OSError, ValueError):
             names = []
         if names != COLUMNS:
@@ -36,6 +35,8 @@ def check_manifest_path(output: str | os.PathLike[str]) -> Path:
 
 
 def write_manifest(rows: pa.Table, output: str | os.PathLike[str]) -> None:
+    if not isinstance(rows, pa.Table):
+        raise InputError(f"expected selection.manifest(), not a {type(rows).__name__}")
     path = check_manifest_path(output)
     path.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(path, as_csv(rows) if path.suffix.lower() == ".csv" else _as_parquet(rows))

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from eld_jax.analysis.sets import Reading
+from eld_jax.arguments import checked
 from eld_jax.curation.pool import Pool
 from eld_jax.measures.scorers.choice import ScorerLike
 from eld_jax.stats.selection import mixing
@@ -34,6 +35,7 @@ class Mixture:
     pool: Pool = field(repr=False, compare=False)
 
 
+@checked
 def mix_sources(
     pools: Any,
     n: int | None = None,
@@ -48,7 +50,8 @@ def mix_sources(
     most = mixing.largest_weights(pool.sizes, n)
     shares = mixing.source_shares(pool.by_source(pool.energies), pool.reference)
     weights = np.asarray(mixing.best_weights(shares, most))
-    low, high = mixing.weight_intervals(shares, pool.sizes, most, seed).T
+    draws = np.array([each.candidate.draws for each in pool.sources])
+    low, high = mixing.weight_intervals(shares, draws, most, seed).T
     intervals = zip(
         np.minimum(low, weights).tolist(), np.maximum(high, weights).tolist(), strict=True
     )

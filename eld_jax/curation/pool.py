@@ -1,5 +1,6 @@
 """Several sources' energies as one pool."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -20,8 +21,6 @@ from eld_jax.table.columns import Column
 from eld_jax.table.scored_set import Rows, ScoredSet, Store
 
 NO_LABEL = "(none)"
-# Smoother than every real image and this many SDs under their mean, a frame has nothing to teach.
-_BLANK_SDS = 4
 
 Mask = Bool[np.ndarray, " p"]
 
@@ -132,6 +131,24 @@ class Pool:
             raise InputError(f"no image of the pool has a value of {column!r}")
         return Column(np.concatenate(codes), list(code_of))
 
+    def label_numbers(self, column: str) -> dict[str, str]:
+        """The name of the class that each number stands for, where the sources agree on it."""
+        pairs = {
+            (str(number), name)
+            for classes in {tuple(each.candidate.classes.get(column, ())) for each in self.sources}
+            for number, name in enumerate(classes)
+        }
+        uses = Counter(number for number, _ in pairs)
+        return {number: name for number, name in pairs if uses[number] == 1}
+
+    def source_numbers(self, by: str | None) -> dict[str, str]:
+        """The same for sources that were split by a column of classes."""
+        return {
+            each.name.removesuffix(each.subset) + str(classes.index(each.subset)): each.name
+            for each in self.sources
+            if each.subset and each.subset in (classes := each.candidate.classes.get(by or "", ()))
+        }
+
     def repeats(self, seed: int) -> Mask:
         """All but one of each set of exact copies. Plain scores cannot show any."""
         is_repeat = np.zeros(self.sizes.sum(), bool)
@@ -145,9 +162,7 @@ class Pool:
         return is_repeat
 
     def blanks(self) -> Mask:
-        real = self.reference
-        limit = min(real.min(), real.mean() - _BLANK_SDS * real.std())
-        is_blank = self.energies < limit
+        is_blank = np.zeros(self.sizes.sum(), bool)
         for each, own in zip(self.sources, self.by_source(is_blank), strict=True):
             origin = each.candidate.origin
             if origin and origin.preprocessing.medium.can_be_blank:

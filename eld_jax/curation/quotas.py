@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Literal
+from numbers import Real
+from typing import Any, Literal
 
 import numpy as np
 from jaxtyping import Int
@@ -20,13 +21,24 @@ Quota = Cap | Literal["equal"]
 _LISTED = 10
 
 
+def by_names(given: Any, names: Sequence[str], numbers: Mapping[str, str]) -> Any:
+    """A class answers to its number as well as to its name."""
+    if not isinstance(given, Mapping):
+        return given
+    keys = [None if key is None else str(key) for key in given]
+    keys = [key if key is None or key in names else numbers.get(key, key) for key in keys]
+    if len(set(keys)) < len(keys):
+        raise InputError("one class is given twice, by its name and by its number")
+    return dict(zip(keys, given.values(), strict=True))
+
+
 def _amounts(given: Cap, names: Sequence[str], n: int, what: str) -> Int[np.ndarray, " k"]:
     """For each name, or -1 where none is given."""
     named = dict(given) if isinstance(given, Mapping) else {None: given}
 
     def count(amount: Amount) -> int:
         is_share = isinstance(amount, float)
-        if isinstance(amount, str) or not 0 <= amount <= (1 if is_share else math.inf):
+        if not isinstance(amount, Real) or not 0 <= amount <= (1 if is_share else math.inf):
             raise InputError(f"{amount!r} is neither a number of images nor a share from 0 to 1")
         return math.floor(amount * n + 1e-6) if is_share else min(int(amount), 2**31)
 

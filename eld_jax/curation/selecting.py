@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from eld_jax.analysis.sets import Reading, by_name
+from eld_jax.arguments import checked
 from eld_jax.curation import quotas
 from eld_jax.curation.pool import Mask, Pool
 from eld_jax.errors import InputError
@@ -67,6 +68,7 @@ class Selection:
         )
 
 
+@checked
 def select_images(
     pools: Any,
     n: int,
@@ -93,10 +95,9 @@ def select_images(
             default `resnet` makes them.
         reference_features: The same, or real images. By default, the `reference`.
     """
-    if method not in get_args(SelectionMethod):
-        raise InputError(f"method must be one of {get_args(SelectionMethod)}, not {method!r}")
     how = Reading(**reading)
     guide, seed = None, how.seed
+    features = features if isinstance(features, (list, tuple)) else [features]
     if method == "fid":
         from eld_jax.curation.fid_guide import FidGuide  # The other methods need no JAX.
 
@@ -111,10 +112,12 @@ def select_images(
     _require_usable(n, int(is_usable.sum()), int(is_repeat.sum()), int(is_blank.sum()))
 
     doubled, ranks, m = pool.doubled_ranks[usable], pool.ranks(usable), len(pool.reference)
+    cap = quotas.by_names(cap, pool.names, pool.source_numbers(by))
     limits = [sources := quotas.source_limit(cap, pool.source_codes[usable], pool.names, n)]
     labels = None if quota is None else pool.labels(quota_column).take(usable)
     if quota is not None and labels is not None:
-        limits.append(quotas.label_limit(quota, labels, n, seed))
+        named = quotas.by_names(quota, labels.values, pool.label_numbers(quota_column))
+        limits.append(quotas.label_limit(named, labels, n, seed))
 
     equal = np.ones(len(pool.sources))
     if method in BY_RANK:

@@ -1,19 +1,22 @@
 """Many images at once, as one stack of pixels for each preparation."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Int32, UInt8
 
-from eld_jax.decode.pictures import Content, decode, fetch
-from eld_jax.decode.pixels import UnusableImage, stack_channels_last, to_uint8
+from eld_jax.decode.bands import to_bytes
+from eld_jax.decode.doubts import Ambiguous, Doubt
+from eld_jax.decode.layouts import channels_last, stack_channels_last
+from eld_jax.decode.levels import changes_bytes
+from eld_jax.decode.pictures import BYTES, Content, as_picture, decode, fetch, opened
+from eld_jax.decode.pixel_options import PixelOptions
+from eld_jax.decode.pixels import ARRAY, Raster, UnusableImage
 from eld_jax.decode.png import plain_png
 from eld_jax.decode.preprocess import Preparation, Preprocessing
 from eld_jax.errors import InputError
-from eld_jax.options import ValueRange
 
 Stack = UInt8[np.ndarray, "n h w c"]
 
@@ -22,62 +25,98 @@ _PART_VALUES = 2**18
 
 
 class DecodedBatch(NamedTuple):
-    """A row of `faults` holds nothing. Its error is an `InputError` if the source is at fault."""
+    """
+    Attributes:
+        faults: These rows hold nothing. An `InputError` is the fault of the source or the machine.
+        dtypes: How many images had each type of stored value. Black frames say nothing of a range,
+            so are not counted.
+    """
 
     stacks: list[Stack]
     sizes: Int32[np.ndarray, "n 2"]
     formats: list[str]
     faults: dict[int, UnusableImage | InputError]
+    doubts: dict[int, Doubt]
+    dtypes: Counter[str]
 
 
 def decode_batch(
     contents: Sequence[Content] | np.ndarray,
     preparations: Sequence[Preparation],
-    value_range: ValueRange | None = None,
+    options: PixelOptions,
 ) -> DecodedBatch:
-    """It gives exactly the pixels of `decode`."""
+    """It gives exactly the pixels of `decode`, prepared."""
     count = len(contents)
-    stacks = [np.empty((count, *each.image_shape), np.uint8) for each in preparations]
-    batch = DecodedBatch(stacks, np.empty((count, 2), np.int32), ["array"] * count, {})
-    size = _common_size(preparations)
+    stacks = [np.zeros((count, *each.image_shape), np.uint8) for each in preparations]
+    batch = DecodedBatch(stacks, np.empty((count, 2), np.int32), [ARRAY] * count, {}, {}, Counter())
+    size, dtypes = _common_size(preparations), [BYTES] * count
+    waiting: defaultdict[int, dict[int, np.ndarray]] = defaultdict(dict)
 
-    def one_by_one(row: int, image: Content, value_range: ValueRange | None) -> str:
-        decoded = decode(image, preparations, value_range)
-        for stack, pixels in zip(stacks, decoded.pixels, strict=True):
-            stack[row] = pixels
-        batch.sizes[row] = decoded.width, decoded.height
-        return decoded.format
-
-    def together(rows: np.ndarray, images: np.ndarray, value_range: ValueRange | None) -> None:
+    def together(rows: np.ndarray, images: np.ndarray) -> None:
         step = max(1, _PART_VALUES // images[0].size)
         for start in range(0, len(rows), step):
-            part = to_uint8(images[start : start + step], value_range)
+            part = images[start : start + step]
             for stack, each in zip(stacks, preparations, strict=True):
                 stack[rows[start : start + step]] = each.of_right_size(part)  # type: ignore[attr-defined]
         batch.sizes[rows] = images.shape[2], images.shape[1]
 
-    if (arrays := _as_stack(contents)) is not None and _fits(arrays.shape[1:], size):
-        with suppress(UnusableImage, InputError):  # One by one, they say which is at fault.
-            together(np.arange(count), arrays, value_range)
-            return batch
-
-    waiting: defaultdict[int, dict[int, np.ndarray]] = defaultdict(dict)
-    for row, content in enumerate(contents):
-        try:
-            image = fetch(content)
-            if not isinstance(image, bytes) or (pixels := plain_png(image)) is None:
-                batch.formats[row] = one_by_one(row, image, value_range)
-                continue
-            batch.formats[row] = "PNG"
+    def add(row: int, image: Content) -> Doubt | None:
+        if isinstance(image, bytes) and (pixels := plain_png(image)) is not None:
+            image = Raster(pixels, "PNG")
+        elif isinstance(image, np.ndarray):
+            image = Raster(channels_last(image))
+        if isinstance(image, Raster) and _fits(image.values.shape, size) and image.orientation == 1:
+            pixels, doubt = to_bytes(image, options)
             if _fits(pixels.shape, size):
-                waiting[pixels.ndim][row] = pixels
-            else:
-                one_by_one(row, pixels, None)
-        except (UnusableImage, InputError) as error:
-            batch.faults[row] = error.with_traceback(None)
-    for alike in waiting.values():
-        together(np.array(list(alike)), np.stack(list(alike.values())), None)
+                waiting[pixels.ndim][row], batch.formats[row] = pixels, image.format
+                dtypes[row] = BYTES if pixels is image.values else image.values.dtype.name
+                return doubt
+        with opened(image) as stored:
+            picture, batch.formats[row], dtypes[row], doubt = as_picture(stored, options)
+            for stack, prepare in zip(stacks, preparations, strict=True):
+                stack[row] = prepare(picture)
+        batch.sizes[row] = picture.size
+        return doubt
+
+    arrays = None if changes_bytes(options) else _as_stack(contents)
+    if arrays is not None and _fits(arrays.shape[1:], size):
+        together(np.arange(count), arrays)
+    else:
+        for row, content in enumerate(contents):
+            try:
+                if doubt := add(row, fetch(content)):
+                    batch.doubts[row] = doubt
+            except (UnusableImage, InputError) as error:
+                batch.faults[row] = error.with_traceback(None)
+                if isinstance(error, Ambiguous):
+                    batch.doubts[row] = error.doubt
+            except MemoryError:
+                batch.faults[row] = InputError("there is not enough memory to decode it")
+        for alike in waiting.values():
+            together(np.array(list(alike)), np.stack(list(alike.values())))
+    _look_at_dark_rows(batch, contents, dtypes, options)
     return batch
+
+
+def _look_at_dark_rows(
+    batch: DecodedBatch,
+    contents: Sequence[Content] | np.ndarray,
+    dtypes: list[str],
+    options: PixelOptions,
+) -> None:
+    """Bytes are taken as they are, unless they hold only 0 and 1. Few are dark enough to check."""
+    batch.dtypes.update(dtypes)
+    peaks = batch.stacks[0].max(axis=(1, 2, 3), initial=0)
+    for row in np.flatnonzero(peaks <= 1).tolist():
+        if row in batch.doubts:
+            continue
+        is_exact = dtypes[row] == BYTES and batch.formats[row] != "JPEG"
+        if is_exact and row not in batch.faults and not changes_bytes(options):
+            values = np.asarray(decode(contents[row], options).image)
+            if (values.min(), values.max()) == (0, 1):
+                batch.doubts[row] = Doubt("dim", batch.formats[row], BYTES, 0, 1, (0, 255))
+                continue
+        batch.dtypes[dtypes[row]] -= 1
 
 
 def _common_size(preparations: Sequence[Preparation]) -> tuple[int, int] | None:
@@ -91,8 +130,11 @@ def _fits(shape: tuple[int, ...], size: tuple[int, int] | None) -> bool:
 
 
 def _as_stack(contents: Sequence[Content] | np.ndarray) -> np.ndarray | None:
+    """If they are all bytes of one shape."""
     if not isinstance(contents, np.ndarray):
-        kinds = {(c.dtype, c.shape) if isinstance(c, np.ndarray) else None for c in contents}
-        if len(kinds) != 1 or None in kinds:
+        if not all(isinstance(each, np.ndarray) and each.dtype == np.uint8 for each in contents):
             return None
-    return stack_channels_last(np.asarray(contents))
+        if len({each.shape for each in contents}) != 1:  # type: ignore[union-attr]
+            return None
+    stack = np.asarray(contents)
+    return stack_channels_last(stack) if stack.dtype == np.uint8 else None

@@ -5,11 +5,10 @@ from typing import Protocol
 
 import numpy as np
 from jaxtyping import UInt8
-from PIL import Image
 
 from eld_jax.decode.alphabet import to_text
-from eld_jax.decode.pixels import channels_last, to_uint8
-from eld_jax.options import ValueRange
+from eld_jax.decode.pictures import Content, as_8_bits, opened
+from eld_jax.decode.pixel_options import PixelOptions
 
 Shape = tuple[int, int, int]
 
@@ -23,7 +22,7 @@ class Medium(Protocol):
 
     def for_people(self, stack: UInt8[np.ndarray, "n h w c"]) -> np.ndarray | list[str]: ...
 
-    def as_file(self, array: np.ndarray, value_range: ValueRange | None) -> tuple[str, bytes]:
+    def as_file(self, content: Content, options: PixelOptions) -> tuple[str, bytes]:
         """The suffix and content for an input that came from no file of its own."""
         ...
 
@@ -37,9 +36,9 @@ class _Images:
     def for_people(self, stack: UInt8[np.ndarray, "n h w c"]) -> np.ndarray:
         return stack
 
-    def as_file(self, array: np.ndarray, value_range: ValueRange | None) -> tuple[str, bytes]:
-        picture = Image.fromarray(to_uint8(channels_last(array), value_range))
-        picture.save(stream := io.BytesIO(), "PNG")
+    def as_file(self, content: Content, options: PixelOptions) -> tuple[str, bytes]:
+        with opened(content) as stored:
+            as_8_bits(stored, options).image.save(stream := io.BytesIO(), "PNG")
         return "png", stream.getvalue()
 
 
@@ -52,8 +51,8 @@ class _Text:
     def for_people(self, stack: UInt8[np.ndarray, "n h w c"]) -> list[str]:
         return list(map(to_text, stack))
 
-    def as_file(self, array: np.ndarray, value_range: ValueRange | None) -> tuple[str, bytes]:
-        return "txt", to_text(array).encode()
+    def as_file(self, content: Content, options: PixelOptions) -> tuple[str, bytes]:
+        return "txt", to_text(np.asarray(content)).encode()
 
 
 IMAGES: Medium = _Images()

@@ -3,28 +3,29 @@
 import io
 import stat
 import threading
-from collections.abc import Sequence
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, NamedTuple, Protocol
 
 import numpy as np
-from jaxtyping import UInt8
-from PIL import Image, ImageFile, ImageOps
+from PIL import Image, ImageFile
 
-from eld_jax.decode.pixels import UnusableImage, channels_last, to_uint8
+from eld_jax.decode import signatures
+from eld_jax.decode.bands import to_bytes
+from eld_jax.decode.deep import deep_raster, wide_raster
+from eld_jax.decode.doubts import Doubt
+from eld_jax.decode.layouts import channels_last
+from eld_jax.decode.levels import changes_bytes
+from eld_jax.decode.metadata import orientation_of, upright, without_metadata
+from eld_jax.decode.pixel_options import PixelOptions
+from eld_jax.decode.pixels import ARRAY, MAX_PIXELS, TIFF, TOO_LARGE, Raster, UnusableImage
 from eld_jax.decode.png import plain_png
-from eld_jax.decode.preprocess import Preparation
-from eld_jax.errors import InputError
-from eld_jax.options import ValueRange
+from eld_jax.errors import InputError, cause_of
 
-MAX_PIXELS = 300_000_000
-_TOO_LARGE = f"is larger than the limit of {MAX_PIXELS // 10**6} megapixels"
-_NO_FILE = "is a dead link, or not a regular file"
-
-# Pillow picks a decoder by content, and some that are left out here start other programs.
-_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "GIF", "BMP", "PPM", "AVIF", "JPEG2000")
+_NO_FILE = "is missing, a dead link, or not a regular file"
 _MAX_BYTES_READ_WHOLE = 2**24
+BYTES = "uint8"
 
 # Very large pictures take turns, so that memory does not grow with the number of threads.
 _LARGE_PIXELS = 50_000_000
@@ -35,16 +36,17 @@ class File(Protocol):
     def read_bytes(self) -> bytes: ...
 
 
-Content = File | bytes | np.ndarray | Image.Image | UnusableImage | None
+Stored = Image.Image | Raster
+Content = File | bytes | np.ndarray | Stored | UnusableImage | None
 
 
-class Decoded(NamedTuple):
-    """The pixels for each preparation, and what the image was before."""
+class Picture(NamedTuple):
+    """`image` is upright, with 8 bits. `dtype` is that of the stored values."""
 
-    pixels: list[UInt8[np.ndarray, "h w c"]]
-    width: int
-    height: int
+    image: Image.Image
     format: str
+    dtype: str = BYTES
+    doubt: Doubt | None = None
 
 
 class _PillowSettings:
@@ -71,14 +73,28 @@ class _PillowSettings:
 _pillow_settings = _PillowSettings()
 
 
-def fetch(content: Content) -> Path | bytes | np.ndarray | Image.Image:
+@contextmanager
+def decoding() -> Iterator[None]:
+    """Whatever a decoder raises on a damaged file makes that image unusable."""
+    try:
+        with _pillow_settings:
+            yield
+    except (UnusableImage, InputError, MemoryError):
+        raise
+    except Image.DecompressionBombError:
+        raise UnusableImage(TOO_LARGE) from None
+    except Exception as error:
+        raise UnusableImage(f"cannot be decoded: {cause_of(error)}") from error
+
+
+def fetch(content: Content) -> Path | bytes | np.ndarray | Stored:
     """A file becomes its bytes, unless it is a large local one, which is decoded as it is read."""
-    if isinstance(content, (bytes, np.ndarray, Image.Image)):
+    if isinstance(content, (bytes, np.ndarray, Image.Image, Raster)):
         return content
     if content is None:
         raise UnusableImage("has no image bytes")
     if isinstance(content, UnusableImage):
-        raise UnusableImage(*content.args)
+        raise type(content)(*content.args)
     if not isinstance(content, Path):
         return content.read_bytes()
     try:
@@ -90,90 +106,116 @@ def fetch(content: Content) -> Path | bytes | np.ndarray | Image.Image:
         with open(content, "rb", buffering=0) as stream:
             data = stream.read(status.st_size + 1)
             return data if len(data) == status.st_size else data + stream.readall()
-    except FileNotFoundError:
+    except (FileNotFoundError, ValueError):  # The second is for a name with a null in it.
         raise UnusableImage(_NO_FILE) from None
     except OSError as error:
         raise UnusableImage(f"cannot be decoded: {error.strerror}") from error
 
 
-def decode(
-    content: Content, preparations: Sequence[Preparation], value_range: ValueRange | None = None
-) -> Decoded:
-    """Raises `UnusableImage` for a fault of this image, and `InputError` for one of its source."""
+@contextmanager
+def opened(content: Content) -> Iterator[Stored]:
+    """The image as it is stored. Raises `UnusableImage`, and `InputError` for its source."""
     image = fetch(content)
-    if isinstance(image, np.ndarray):
-        if image.size == 0:
-            raise UnusableImage("is empty")
-        picture = Image.fromarray(to_uint8(channels_last(image), value_range))
-        return _prepare(picture, "array", preparations)
     if isinstance(image, bytes) and (pixels := plain_png(image)) is not None:
-        return _prepare(Image.fromarray(pixels), "PNG", preparations)
-    try:
-        with _pillow_settings:
-            if isinstance(image, Image.Image):
-                return _prepare(_upright(image.copy()), image.format or "array", preparations)
-            with io.BytesIO(image) if isinstance(image, bytes) else image.open("rb") as stream:
-                return _decode_stream(stream, preparations)
-    except (UnusableImage, MemoryError):
-        raise
-    except Image.DecompressionBombError:
-        raise UnusableImage(_TOO_LARGE) from None
-    except Exception as error:  # Pillow's decoders raise many types on damaged files.
-        cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
-        raise UnusableImage(f"cannot be decoded: {cause}") from error
+        image = Raster(pixels, "PNG")
+    with decoding(), ExitStack() as at_end:
+        if isinstance(image, np.ndarray):
+            yield Raster(channels_last(image))
+        elif isinstance(image, (Raster, Image.Image)):
+            yield image
+        else:
+            stream = io.BytesIO(image) if isinstance(image, bytes) else image.open("rb")
+            yield _load(at_end.enter_context(stream), at_end)
 
 
-def _decode_stream(stream: IO[bytes], preparations: Sequence[Preparation]) -> Decoded:
-    try:
-        picture = Image.open(stream, formats=_FORMATS)
-    except Image.UnidentifiedImageError:
+def decode(content: Content, options: PixelOptions) -> Picture:
+    with opened(content) as stored:
+        return as_picture(stored, options)
+
+
+def _load(stream: IO[bytes], at_end: ExitStack) -> Stored:
+    def read() -> bytes:
         stream.seek(0)
-        raise UnusableImage(_why_unidentified(stream.read(4))) from None
-    width, height = picture.size
-    if width * height > MAX_PIXELS:
-        raise UnusableImage(_TOO_LARGE)
-    picture.decodermaxblock = _MAX_BYTES_READ_WHOLE if isinstance(stream, io.BytesIO) else 2**20
-    with _large_picture_turn if width * height > _LARGE_PIXELS else nullcontext(), picture:
-        return _prepare(_upright(picture), picture.format or "", preparations)
+        return stream.read()
+
+    def admit(pixels: int) -> None:
+        if pixels > MAX_PIXELS:
+            raise UnusableImage(TOO_LARGE)
+        if pixels > _LARGE_PIXELS:
+            turn.enter_context(_large_picture_turn)
+
+    def by_pillow(stream: IO[bytes]) -> Stored:
+        # Pillow would pick a decoder itself, and some of its decoders start other programs.
+        picture = Image.open(stream, formats=[format_name])
+        admit(picture.width * picture.height)
+        picture.decodermaxblock = _MAX_BYTES_READ_WHOLE if isinstance(stream, io.BytesIO) else 2**20
+        if (raster := deep_raster(picture, head, read)) is not None:
+            return raster
+        picture.load()
+        return picture
+
+    turn = at_end.enter_context(ExitStack())
+    format_name = _format_of(head := stream.read(signatures.HEAD_BYTES))
+    stream.seek(0)
+    if format_name == TIFF:
+        from eld_jax.decode import tiff
+
+        (series, *others), _ = at_end.enter_context(tiff.opened(stream))
+        if count := sum(map(len, others)) + len(series) - 1:
+            raise UnusableImage(f"is a TIFF of {count + 1} images, which is read only as a file")
+        admit(min(series.image_bytes // 3, MAX_PIXELS))
+        return series.read(0)
+    if format_name == signatures.HEIF:
+        import pi_heif
+
+        heif = pi_heif.open_heif(stream)
+        admit(heif.size[0] * heif.size[1])
+        return Raster(
+            np.array(heif), format_name, has_alpha=True
+        )  # A view would outlive its memory.
+    try:
+        return by_pillow(stream)
+    except (OSError, SyntaxError, ValueError, IndexError) as error:
+        turn.close()
+        if len(bare := without_metadata(whole := read(), format_name)) < len(whole):
+            return by_pillow(io.BytesIO(bare))
+        if isinstance(error, Image.UnidentifiedImageError):
+            raise UnusableImage(f"is a damaged {format_name}, or an unsupported kind") from None
+        raise
 
 
-def _why_unidentified(start: bytes) -> str:
-    if not start:
-        return "is empty"
-    if start[:2] in (b"II", b"MM"):
-        return "is a damaged TIFF, or an unsupported kind such as float RGB or 16-bit CMYK"
-    return f"is not an image in a supported format ({', '.join(_FORMATS)})"
+def _format_of(head: bytes) -> str:
+    if (name := signatures.picture_format(head)) in signatures.SUPPORTED:
+        return str(name)
+    if name:
+        raise UnusableImage(f"is in the {name} format, which is not read; convert it to PNG")
+    raise UnusableImage("is not an image in a supported format" if head else "is empty")
 
 
-def _upright(picture: Image.Image) -> Image.Image:
-    ImageOps.exif_transpose(picture, in_place=True)
-    return picture
+def as_picture(stored: Stored, options: PixelOptions) -> Picture:
+    """Opaque, in the mode L or RGB."""
+    picture = as_8_bits(stored, options)
+    return Picture(_opaque(picture.image), *picture[1:])
 
 
-def _prepare(
-    picture: Image.Image, format_name: str, preparations: Sequence[Preparation]
-) -> Decoded:
-    if picture.mode[0] in "IF":
-        picture = _to_8_bits(picture, format_name)
+def as_8_bits(stored: Stored, options: PixelOptions) -> Picture:
+    if isinstance(stored, Image.Image):
+        image, format_name = stored, stored.format or ARRAY
+        orientation = orientation_of(image)
+        if image.mode[0] in "IF":
+            return as_8_bits(wide_raster(image)._replace(orientation=orientation), options)
+        if not changes_bytes(options):
+            return Picture(upright(image, orientation), format_name)
+        if image.mode not in ("L", "LA", "RGB", "RGBA") or "transparency" in image.info:
+            image = image.convert("RGBA" if image.has_transparency_data else "RGB")
+        stored = Raster(np.asarray(image), format_name, has_alpha=True, orientation=orientation)
+    pixels, doubt = to_bytes(stored, options)
+    image = upright(Image.fromarray(pixels), stored.orientation)
+    return Picture(image, stored.format, stored.values.dtype.name, doubt)
+
+
+def _opaque(picture: Image.Image) -> Image.Image:
     if picture.has_transparency_data:
         white = Image.new("RGBA", picture.size, "white")
         picture = Image.alpha_composite(white, picture.convert("RGBA"))
-    if picture.mode not in ("L", "RGB"):
-        picture = picture.convert("RGB")
-    return Decoded([prepare(picture) for prepare in preparations], *picture.size, format_name)
-
-
-def _to_8_bits(picture: Image.Image, format_name: str) -> Image.Image:
-    """Pillow's `convert` would clip these modes at 255."""
-    values = np.asarray(picture)
-    if picture.mode == "I":
-        if format_name != "PPM":  # Pillow widens 16-bit PGM.
-            raise UnusableImage(f"is a signed or 32-bit integer {format_name}, of unknown range")
-        values = values.astype(np.uint16)
-    try:
-        pixels = to_uint8(values, None)
-    except InputError:
-        raise UnusableImage(f"is a float {format_name} with values outside [0, 1]") from None
-    if "transparency" in picture.info:
-        pixels[values == picture.info["transparency"]] = 255
-    return Image.fromarray(pixels)
+    return picture if picture.mode in ("L", "RGB") else picture.convert("RGB")

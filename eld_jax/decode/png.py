@@ -2,6 +2,7 @@
 
 import struct
 import zlib
+from collections.abc import Iterator
 
 import imagecodecs
 import numpy as np
@@ -12,8 +13,9 @@ _HEADER, _CHUNK = struct.Struct(">IIBB"), struct.Struct(">I4s")
 _FIRST_CHUNK, _AROUND_CHUNK = 33, 12
 _GRAY, _RGB = 0, 2
 _MAX_PIXELS = 2**22
-# With their lengths. Any other chunk may hold transparency, an orientation or more frames.
-_HARMLESS = {b"pHYs": 9, b"gAMA": 4, b"cHRM": 32, b"sRGB": 1, b"tIME": 7, b"iCCP": None}
+# These may hold transparency, an orientation or more frames.
+_TELLING = (b"tRNS", b"eXIf", b"acTL", b"tEXt", b"zTXt", b"iTXt")
+_PIXELS = (b"PLTE", b"tRNS", b"IDAT", b"IEND")
 
 
 def plain_png(data: bytes) -> UInt8[np.ndarray, "h w *c"] | None:
@@ -23,21 +25,31 @@ def plain_png(data: bytes) -> UInt8[np.ndarray, "h w *c"] | None:
     width, height, depth, colour = _HEADER.unpack_from(data, len(_START))
     if depth != 8 or colour not in (_GRAY, _RGB) or width * height > _MAX_PIXELS:
         return None
-    position = _FIRST_CHUNK
-    while position + _AROUND_CHUNK <= len(data):
-        length, kind = _CHUNK.unpack_from(data, position)
+    for kind, _, _ in chunks(data):
+        if kind in _TELLING:
+            break
         if kind == b"IEND":
             try:
                 return imagecodecs.spng_decode(data)
             except imagecodecs.SpngError:
-                return None
-        start, position = position + 4, position + length + _AROUND_CHUNK
-        if kind != b"IDAT" and not (
-            _HARMLESS.get(kind, -1) in (length, None) and _is_whole(data[start:position])
-        ):
-            return None
+                break
     return None
 
 
-def _is_whole(chunk: bytes) -> bool:
-    return zlib.crc32(chunk[:-4]) == int.from_bytes(chunk[-4:])
+def chunks(data: bytes) -> Iterator[tuple[bytes, int, int]]:
+    """The kind, start and end of each after the header."""
+    start = _FIRST_CHUNK
+    while start + _AROUND_CHUNK <= len(data):
+        length, kind = _CHUNK.unpack_from(data, start)
+        yield kind, start, (start := start + length + _AROUND_CHUNK)
+
+
+def without_metadata(data: bytes) -> bytes:
+    """It keeps EXIF that is whole, for its orientation."""
+    parts = [data[:_FIRST_CHUNK]]
+    for kind, start, end in chunks(data):
+        chunk = data[start:end]
+        is_whole_exif = kind == b"eXIf" and zlib.crc32(chunk[4:-4]) == int.from_bytes(chunk[-4:])
+        if kind in _PIXELS or is_whole_exif:
+            parts.append(chunk)
+    return b"".join(parts)

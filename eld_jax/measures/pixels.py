@@ -8,6 +8,10 @@ from eld_jax.decode.preprocess import Preparation
 from eld_jax.measures.base import Columns, HostMeasure
 
 _PART_VALUES = 2**16
+# In levels. Compression leaves about one on a flat frame.
+_FAINT = 2.0
+# Over this many pixels, a dark picture stays correlated. A sparse one is skewed.
+_REACH, _CORRELATION, _SKEW = 4, 0.25, 2.5
 
 
 def pixels(preparation: Preparation) -> HostMeasure:
@@ -16,7 +20,7 @@ def pixels(preparation: Preparation) -> HostMeasure:
 
 
 def hash_and_contrast(preparation: Preparation) -> HostMeasure:
-    """A 128-bit `hash` as four words, and `contrast`: the largest SD of a channel, in levels."""
+    """A 128-bit `hash` as four words, `contrast`, the largest SD of a channel, and `is_blank`."""
     return HostMeasure(preparation, "xxh3-128 and contrast", _hash_and_contrast)
 
 
@@ -27,7 +31,21 @@ def _pixels(stack: Stack) -> Columns:
 def _hash_and_contrast(stack: Stack) -> Columns:
     hashes = np.frombuffer(b"".join(map(pixel_hash, stack)), np.uint32).reshape(-1, 4)
     parts = np.array_split(stack, np.clip(stack.size // _PART_VALUES, 1, max(len(stack), 1)))
-    return {"hash": hashes, "contrast": np.concatenate([*map(_contrast, parts)])}
+    contrast = np.concatenate([*map(_contrast, parts)])
+    is_blank = contrast < _FAINT
+    is_blank[is_blank] = [_shows_nothing(image) for image in stack[is_blank]]
+    return {"hash": hashes, "contrast": contrast, "is_blank": is_blank}
+
+
+def _shows_nothing(image: np.ndarray) -> bool:
+    """Of a faint image. Noise is as often above its mean as below, and does not reach far."""
+    if np.ptp(image, axis=(0, 1)).max() <= _FAINT:
+        return True
+    values = image - image.mean(axis=(0, 1), dtype=np.float32)
+    values /= values.std()
+    pairs = values[_REACH:] * values[:-_REACH], values[:, _REACH:] * values[:, :-_REACH]
+    has_shapes = any(each.size and each.mean() > _CORRELATION for each in pairs)
+    return not has_shapes and abs(np.mean(values**3)) < _SKEW
 
 
 def _contrast(stack: Stack) -> np.ndarray:

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from eld_jax.errors import InputError
 from eld_jax.measures.base import Columns, DeviceMeasure, HostMeasure, Measure
+from eld_jax.pipeline.ambiguity import settled
 from eld_jax.pipeline.workers import Work, Worked, work_through
 from eld_jax.progress import track
 from eld_jax.sources.base import Source
@@ -62,8 +63,9 @@ def run_measures(
     *,
     title: str | None = None,
     progress: bool = True,
+    is_known: bool = False,
 ) -> Iterator[Measured]:
-    """Every usable image of `source`, in order."""
+    """Every usable image of `source`, in order. `is_known` for a few of a set that passed."""
     keys = [(each.preparation, each.fingerprint) for each in measures]
     distinct = dict(zip(keys, measures, strict=True))
     on_hosts = {key: each for key, each in distinct.items() if isinstance(each, HostMeasure)}
@@ -85,7 +87,7 @@ def run_measures(
         return Measured(step.rows, [columns[place] for place in places], clock.limit)
 
     def usable(results: Iterable[Worked | Skipped]) -> Iterator[Worked]:
-        for result in results:
+        for result in results if is_known else settled(results, source):
             for skipped in [result] if isinstance(result, Skipped) else result.skipped:
                 on_skip(skipped)
                 advance(not skipped.is_shard)
@@ -149,7 +151,7 @@ def _part(piece: Worked, start: int, stop: int) -> Worked:
 def _joined(parts: list[Worked]) -> Worked:
     if len(parts) == 1:
         return parts[0]
-    rows, columns, stacks, _ = zip(*parts, strict=True)
+    rows, columns, stacks, *_ = zip(*parts, strict=True)
     return Worked(
         pa.concat_batches(rows),
         [

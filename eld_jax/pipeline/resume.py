@@ -1,5 +1,6 @@
 """What a table holds already: drop the rows that no longer count, and find what is left to do."""
 
+import dataclasses
 import logging
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -8,17 +9,20 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-from msgspec.structs import asdict
+import pyarrow.compute as pc
+from msgspec.structs import replace
 
+from eld_jax.decode.preprocess import Preprocessing
 from eld_jax.errors import InputError, Unreadable
+from eld_jax.pipeline.recheck import reread
 from eld_jax.sources.base import Shard, Source, everything
-from eld_jax.sources.batch import StoredFile
-from eld_jax.sources.sampling import Keys, among, id_keys, row_keys
+from eld_jax.sources.batch import FILE_VERSION, StoredFile
+from eld_jax.sources.keys import Keys, among, id_keys, row_keys
 from eld_jax.table import folder as table
+from eld_jax.table.schema import SCHEMA
 
 log = logging.getLogger(__name__)
 
-_FILE_COLUMNS = ["shard", "size", "stamp"]
 _FILES_AT_ONCE = 2**16
 
 
@@ -42,21 +46,23 @@ def refuse_another_job(
     changes: dict[str, tuple[object, object]] = {
         "": (stored.origin, wanted.origin),
         "the precision ": (stored.precision, wanted.precision),
-        "the read options ": (asdict(stored.read_options), asdict(wanted.read_options)),
     }
+    if stored.rows is not None:  # An unfinished run may have stopped to ask for an option.
+        old, new = (replace(each.read_options, ignore=()) for each in (stored, wanted))
+        changes["the read options "] = old, new
     if stored.root != wanted.root or (stored.source != wanted.source and _omits(output, source)):
-        before, now = _first(stored.source), _first(wanted.source)
-        changes["the source "] = before, "other paths" if now == before else now
+        before, after = _first(stored.source), _first(wanted.source)
+        changes["the source "] = before, "other paths" if after == before else after
     if wanted.limit is not None:
         if stored.limit is None or wanted.limit < stored.limit:
             changes["the limit "] = stored.limit or "none", wanted.limit
         changes["the seed "] = stored.seed, wanted.seed
-    for what, (old, new) in changes.items():
-        if old != new:
+    for what, (was, now) in changes.items():
+        if was != now:
             option = {"the source ": "--source-root", "": "--scorer"}.get(what)
             moved = f", or give {option} if it has moved" if option else ""
             raise InputError(
-                f"{output} was made with {what}{old}, not {new}; choose another output{moved}"
+                f"{output} was made with {what}{was}, not {now}; choose another output{moved}"
             )
 
 
@@ -67,42 +73,68 @@ def _first(paths: list[str]) -> str:
 def _omits(output: Path, source: Source) -> bool:
     """Whether the table has rows of a file that still exists, and that `source` leaves out."""
     assert source.stored is not None
-    current = _file_keys(source.stored.files(), fields=1)
+    (current,) = _file_keys(source.stored.files(), [1])
     for part in table.parts(output):
-        names = table.read_part(part, ["shard"])["shard"].unique()
-        for name in names.filter(~among(id_keys(names), current)).to_pylist():
+        rows = table.read_part(part, ["id", "shard"])
+        names = rows["shard"].unique()
+        for name in names.filter(~(is_named := among(id_keys(names), current))).to_pylist():
             if (source.stored.root / name).is_file():
                 return True
+        if is_named.all() and not source.includes(rows["id"].combine_chunks()).all():
+            return True
     return False
 
 
-def drop_stale_rows(output: Path, source: Source) -> int:
-    """Remove rows whose file has changed or gone, that are out of the sample, or that repeat."""
+def drop_stale_rows(
+    output: Path,
+    source: Source,
+    preprocessing: Preprocessing,
+    *,
+    is_read_anew: bool,
+    progress: bool,
+) -> int:
+    """Remove rows whose image has changed or gone, that are out of the sample, or that repeat.
+
+    A row is checked against its image if its file may have been replaced, or `is_read_anew`.
+    """
     assert source.stored is not None
     parts = table.parts(output)
     if not parts:
         return 0
-    current = _file_keys(source.stored.files())
-    fresh, keys = [], []
+    alike, untouched = _file_keys(source.stored.files(), [3, 4])
+    fresh, doubted, keys, files = [], [], [], set()
+    containers = pa.array([each.file.name for each in source.shards if each.file], pa.string())
+    columns = pa.schema(map(SCHEMA.field, ["id", "shard", *FILE_VERSION]))
     for part in parts:
-        ids, *files = (
-            c.combine_chunks() for c in table.read_part(part, ["id", *_FILE_COLUMNS]).columns
-        )
-        is_fresh = among(row_keys(*files), current)
+        rows = table.in_schema(table.read_part(part, columns.names), columns)
+        ids, *version, marks = (each.combine_chunks() for each in rows.columns)
+        is_fresh = among(row_keys(*version), alike)
         if source.includes is not everything:
             is_fresh &= source.includes(ids)
+        is_same = among(row_keys(*version, marks.fill_null(0)), untouched) & (not is_read_anew)
         fresh.append(is_fresh)
+        doubted.append(is_fresh & ~is_same)
         keys.append(id_keys(ids))
-    keep = np.concatenate(fresh)
+        shards = version[0].filter(doubted[-1]).unique()
+        files.update(shards.filter(pc.is_in(shards, containers)).to_pylist())
+    keep, every = np.concatenate(fresh), np.concatenate(keys)
     candidates = np.flatnonzero(keep)
-    _, firsts = np.unique(np.concatenate(keys)[candidates], return_index=True)
+    _, firsts = np.unique(every[candidates], return_index=True)
     keep[np.delete(candidates, firsts)] = False
 
-    for part, kept in zip(parts, np.split(keep, np.cumsum([*map(len, fresh)])[:-1]), strict=True):
-        if not kept.any():
-            part.unlink()
-        elif not kept.all():
-            table.write_part(part, table.read_part(part).filter(pa.array(kept)))
+    suspects = np.sort(every[keep & np.concatenate(doubted)])
+    if len(suspects):
+        rest = dataclasses.replace(source, known=int(keep.sum()) - len(suspects))
+        now = reread(rest, suspects, files, preprocessing, progress)
+    schema, masks = table.read_schema(output), np.split(keep, np.cumsum([*map(len, fresh)])[:-1])
+    for part, kept, is_doubted in zip(parts, masks, doubted, strict=True):
+        if kept.all() and not is_doubted.any() and len(kept):
+            continue
+        rows = table.in_schema(table.read_part(part), schema)
+        if (is_doubted := is_doubted & kept).any():
+            kept &= ~is_doubted | now.confirms(rows)
+            rows = now.renewed(rows, is_doubted & kept)
+        table.write_part(part, rows.filter(pa.array(kept))) if kept.any() else part.unlink()
     return int(np.count_nonzero(~keep))
 
 
@@ -142,9 +174,11 @@ def unfinished(
     return [rest for rest in map(rest_of, source.shards) if rest.count != 0], len(done)
 
 
-def _file_keys(files: Iterator[StoredFile], fields: int = 3) -> Keys:
-    """Sorted."""
-    keys = [np.empty(0, np.uint64)]
+def _file_keys(files: Iterator[StoredFile], fields: list[int]) -> list[Keys]:
+    """Sorted keys of their first fields, for each number of fields."""
+    keys = [[np.empty(0, np.uint64)] for _ in fields]
     while some := list(islice(files, _FILES_AT_ONCE)):
-        keys.append(row_keys(*map(pa.array, list(zip(*some, strict=True))[:fields])))
-    return np.sort(np.concatenate(keys))
+        columns = list(map(pa.array, zip(*some, strict=True)))
+        for own, count in zip(keys, fields, strict=True):
+            own.append(row_keys(*columns[:count]))
+    return [np.sort(np.concatenate(own)) for own in keys]

@@ -8,18 +8,19 @@ import numpy as np
 import pyarrow as pa
 from jaxtyping import Float32
 
+from eld_jax.arguments import checked
 from eld_jax.decode.media import TEXT
 from eld_jax.decode.preprocess import Preprocessing
 from eld_jax.errors import InputError
 from eld_jax.measures.base import Measure
 from eld_jax.measures.pixels import hash_and_contrast
 from eld_jax.measures.scorers.choice import ScorerLike, as_scorer
-from eld_jax.options import ValueRange
 from eld_jax.pipeline import half_check
 from eld_jax.pipeline.loop import run_measures
-from eld_jax.sources.base import ReadOptions, Source
+from eld_jax.sources.base import Source
 from eld_jax.sources.formats.text import cut_for
 from eld_jax.sources.images import open_images, open_paths
+from eld_jax.sources.options import ReadOptions
 from eld_jax.sources.sampling import Sampling
 from eld_jax.sources.skipped import Skipped, report_skipped
 from eld_jax.table.scored_set import ScoredSet, Store
@@ -88,8 +89,15 @@ def score_source(
     def as_set(own: list[pa.RecordBatch], scorer: "Scorer") -> ScoredSet:
         store = Store.of(pa.Table.from_batches(own), _reopener(source, scorer.preprocessing))
         columns = {name: store.text(name) for name in source.options.columns}
-        about = {"skipped": len(skipped), "failure": failure, "columns": columns}
-        return ScoredSet(source.name, store, origin=scorer.origin, **about)  # type: ignore[arg-type]
+        return ScoredSet(
+            source.name,
+            store,
+            origin=scorer.origin,
+            skipped=len(skipped),
+            failure=failure,
+            columns=columns,
+            classes=source.classes,
+        )
 
     return list(map(as_set, parts, scorers))
 
@@ -104,15 +112,15 @@ def _reopener(source: Source, preprocessing: Preprocessing) -> Callable[[bool], 
     return None if source.is_stream else reopen
 
 
+@checked
 def score(
     images: Any,
     scorer: ScorerLike = None,
     *,
     limit: int | None = None,
     seed: int = 0,
-    value_range: ValueRange | None = None,
-    column: str | None = None,
     progress: bool = True,
+    **reading: Any,
 ) -> Float32[np.ndarray, " n"]:
     """Each image's energy in nats, in the order of the source.
 
@@ -123,10 +131,9 @@ def score(
         scorer: A scorer, or what `load_scorer` takes.
         limit: Score only a uniform sample of this many.
         seed: Seeds that sample.
-        value_range: Black and white, for arrays that are not 8-bit or in [0, 1].
-        column: The Parquet column or `.npz` key, where several hold images.
         progress: Whether to show a bar on a terminal.
+        reading: `column`, `value_range`, `normalised`, `bands` and `ignore`, as for `eld score`.
     """
-    source = open_images(images, ReadOptions(column, value_range))
+    source = open_images(images, ReadOptions.of(**reading))
     (scored,) = score_source(source, [as_scorer(scorer)], Sampling(limit, seed), progress=progress)
     return scored.energies.copy()

@@ -4,27 +4,29 @@ Hosts agree on the work at the start, and then go their own ways. Each holds a l
 The system frees it when the host ends or dies, which is how the others learn of either.
 """
 
+import dataclasses
 import os
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import filelock
 import jax
 import xxhash
 from msgspec.structs import replace
 
+from eld_jax.arguments import checked
 from eld_jax.errors import InputError
-from eld_jax.files import as_path, hold, is_url, is_vacant, remove_partial_files
+from eld_jax.files import as_output, hold, is_vacant, remove_partial_files
 from eld_jax.measures.scorers.choice import ScorerLike, as_scorer
 from eld_jax.measures.scorers.scorer import Scorer
-from eld_jax.options import ValueRange
 from eld_jax.pipeline import hosts, resume
 from eld_jax.pipeline.scoring import prepared, scored_rows
 from eld_jax.pipeline.writer import Note, PartWriter, counting, restart_notes
-from eld_jax.sources.base import ReadOptions, Source
+from eld_jax.sources.base import Source
 from eld_jax.sources.images import Name, open_paths
+from eld_jax.sources.options import ReadOptions
 from eld_jax.sources.sampling import Sampling
 from eld_jax.sources.skipped import Skipped, report_skipped
 from eld_jax.table import folder as table
@@ -47,6 +49,7 @@ class TableUpdate(NamedTuple):
     limit: str | None
 
 
+@checked
 def score_to_table(
     images: Name | Sequence[Name],
     output: Name,
@@ -54,10 +57,9 @@ def score_to_table(
     *,
     limit: int | None = None,
     seed: int = 0,
-    value_range: ValueRange | None = None,
-    column: str | None = None,
     source_root: str | None = None,
     progress: bool = True,
+    **reading: Any,
 ) -> TableUpdate:
     """`eld score`: write or update a table with one row per image.
 
@@ -67,45 +69,41 @@ def score_to_table(
     """
     with ExitStack() as locks:
         with hosts.together():
-            if is_url(os.fspath(output)):
-                raise InputError("a score table is written to a folder, not to a URL")
-            path = as_path(output)
+            made_with = _made_with(path := as_output(output, is_folder=True))
             names = [images] if isinstance(images, (str, os.PathLike)) else images
-            whole = open_paths(names, ReadOptions(column, value_range))
-            loaded, sampling = as_scorer(scorer, _made_with(path)), Sampling(limit, seed)
+            whole = open_paths(names, ReadOptions.of(**reading))
+            loaded, sampling = as_scorer(scorer, made_with), Sampling(limit, seed)
             source = prepared(whole, [loaded], sampling, progress=progress)
             description = _describe(source, loaded, sampling)
         hosts.require_equal(_digest(source, description), "sources, scorers or options")
         with hosts.together():
             if hosts.is_first():
                 locks.enter_context(hold(path, "; for one run on several hosts, add --distributed"))
-                dropped = _prepare(path, description, source, source_root)
+                dropped = _prepare(path, description, source, source_root, progress)
         dropped = hosts.from_first(dropped if hosts.is_first() else 0)
         return _Run(path, description, dropped).score(source, loaded, progress)
 
 
 def _describe(source: Source, scorer: Scorer, sampling: Sampling) -> table.Description:
     assert source.stored is not None
-    options, span = source.options, source.options.value_range
     return table.Description(
         source=list(source.stored.paths),
         root=str(source.stored.root),
-        read_options=table.HowRead(
-            options.column, (float(span[0]), float(span[1])) if span else None
-        ),
+        read_options=table.HowRead.of(source.options),
         origin=scorer.origin,
         precision=scorer.precision,
         limit=sampling.limit,
         seed=sampling.seed,
         shards=source.containers,
+        classes=source.classes,
     )
 
 
 def _digest(source: Source, description: table.Description) -> bytes:
     """Hosts may see one source at different paths, but must see the same shards."""
     job = description.origin.fingerprint, description.precision, description.limit, description.seed
-    shards = [(shard.file, shard.count) for shard in source.shards]
-    return xxhash.xxh3_64_digest(repr((job, shards)).encode())
+    shards = [(shard.file and shard.file[:3], shard.count) for shard in source.shards]
+    return xxhash.xxh3_64_digest(repr((job, description.read_options, shards)).encode())
 
 
 def _made_with(output: Path) -> tuple[str, Origin] | None:
@@ -118,7 +116,11 @@ def _made_with(output: Path) -> tuple[str, Origin] | None:
 
 
 def _prepare(
-    output: Path, description: table.Description, source: Source, moved_to: str | None
+    output: Path,
+    description: table.Description,
+    source: Source,
+    moved_to: str | None,
+    progress: bool,
 ) -> int:
     """Mark the table unfinished and drop its stale rows. Returns how many went."""
     for path in output.glob(".host-*.lock"):  # A host may outlive the first host of its run.
@@ -128,12 +130,21 @@ def _prepare(
         except filelock.Timeout:
             raise InputError(f"a host of another run is still writing {output}") from None
     resume.drop_damaged_parts(output)
+    stored = description
     if table.count_rows(output):
         resume.refuse_another_job(output, description, source, moved_to)
+        stored = table.read_description(output)
+    is_read_anew = stored.read_options != description.read_options
     remove_partial_files(output)
-    table.write_description(output, description)
-    restart_notes(output)
-    return resume.drop_stale_rows(output, source)
+    # Until every row has been checked under new options, a killed run must find the old ones.
+    table.write_description(output, replace(description, read_options=stored.read_options))
+    restart_notes(output, keeps_counts=not is_read_anew)
+    dropped = resume.drop_stale_rows(
+        output, source, stored.origin.preprocessing, is_read_anew=is_read_anew, progress=progress
+    )
+    if is_read_anew:
+        table.write_description(output, description)
+    return dropped
 
 
 class _Run:
@@ -152,7 +163,9 @@ class _Run:
                 shards, kept = resume.unfinished(self._output, source, known)
                 writer = PartWriter(self._output, self._host, note)
             hosts.part_ways()
-            share = source.with_shards(shards[self._host :: self._hosts])
+            share = dataclasses.replace(
+                source, shards=shards[self._host :: self._hosts], known=kept
+            )
             steps, limit = scored_rows(share, [scorer], note.skipped.append, progress), None
             try:
                 with hosts.stop_requests() as stop, closing(steps):  # type: ignore[type-var]

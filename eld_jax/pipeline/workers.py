@@ -1,7 +1,7 @@
 """Read, decode and measure a source's pieces on every core, a bounded way ahead of their use."""
 
 import threading
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing
@@ -14,11 +14,14 @@ import numpy as np
 import pyarrow as pa
 
 from eld_jax.decode.batches import Stack, decode_batch
+from eld_jax.decode.doubts import Doubt
+from eld_jax.decode.pixels import MarkedFailed
 from eld_jax.decode.preprocess import Preparation
 from eld_jax.errors import InputError, Unreadable
 from eld_jax.measures.base import Columns, HostMeasure
 from eld_jax.pipeline.processes import WorkerDied, WorkerProcess
-from eld_jax.sources.base import PIECE_BYTES, Piece, ReadOptions, Request, Shard, Source
+from eld_jax.sources.base import PIECE_BYTES, Piece, Request, Shard, Source
+from eld_jax.sources.options import ReadOptions
 from eld_jax.sources.skipped import Skipped
 from eld_jax.threads import available_cores, in_order
 
@@ -36,6 +39,8 @@ class Worked(NamedTuple):
     columns: Sequence[Columns]
     stacks: list[Stack]
     skipped: list[Skipped]
+    doubts: Sequence[tuple[str, Doubt]] = ()
+    dtypes: Counter[str] = Counter()  # noqa: RUF012
 
 
 @dataclass(frozen=True)
@@ -53,8 +58,8 @@ class Work:
 
     def __call__(self, piece: Piece) -> Worked:
         batch, preparations = piece(), self.preparations
-        stacks, sizes, formats, faults = decode_batch(
-            batch.contents, preparations, self.options.value_range
+        stacks, sizes, formats, faults, doubts, dtypes = decode_batch(
+            batch.contents, preparations, self.options.pixels
         )
         rows = batch.with_columns(self.options.columns)
         about = {"width": sizes[:, 0], "height": sizes[:, 1], "format": formats}
@@ -64,13 +69,15 @@ class Work:
         for row, fault in faults.items():
             if isinstance(fault, InputError):
                 raise InputError(f"{self.name}, image {rows['id'][row]}: {fault}")
-            skipped.append(Skipped(rows["id"][row].as_py(), str(fault)))
+            is_marked = isinstance(fault, MarkedFailed)
+            skipped.append(Skipped(rows["id"][row].as_py(), str(fault), is_marked=is_marked))
+        named = [(rows["id"][row].as_py(), doubts[row]) for row in sorted(doubts)]
         if faults:
             usable = np.delete(np.arange(len(rows)), list(faults))
             rows, stacks = rows.take(usable), [stack[usable] for stack in stacks]
         of = dict(zip(preparations, stacks, strict=True))
         columns = [each.function(of[each.preparation]) for each in self.measures]
-        return Worked(rows, columns, [of[each] for each in self.kept], skipped)
+        return Worked(rows, columns, [of[each] for each in self.kept], skipped, named, dtypes)
 
 
 def work_through(source: Source, work: Work, *, ahead: int = 0) -> Iterator[Worked | Skipped]:

@@ -49,11 +49,11 @@ class Note:
         write_atomically(path, json.dumps(stored).encode())
 
 
-def restart_notes(output: Path) -> None:
+def restart_notes(output: Path, *, keeps_counts: bool) -> None:
     """Leave the counts that every host has learnt in the first one's note, and nothing else."""
     paths = list(output.glob("_host-*.json"))
     counts = {file: count for path in paths for file, count in Note.read(path).counts.items()}
-    Note(counts=counts).write(Note.path(output, 0))
+    Note(counts=counts if keeps_counts else {}).write(Note.path(output, 0))
     for path in set(paths) - {Note.path(output, 0)}:
         path.unlink()
 

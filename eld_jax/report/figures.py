@@ -7,6 +7,7 @@ from jaxtyping import Float
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
+from eld_jax.arguments import as_numbers, checked
 from eld_jax.stats.arrays import Array
 from eld_jax.stats.distances.wasserstein import doubled_ranks
 from eld_jax.stats.samples import on_host
@@ -22,6 +23,7 @@ _DISC = np.array([0.034, 0.055])
 _MOST_NAMED = 25
 
 
+@checked
 def plot_histogram(
     axes: Axes,
     energies: Energies,
@@ -52,6 +54,7 @@ def _ranks(energies: Energies, reference: Energies) -> np.ndarray:
     return doubled_ranks(x, np.sort(y)) / (2 * y.size)
 
 
+@checked
 def plot_cdf(
     axes: Axes, energies: Energies, *, reference: Energies, weights: Energies | None = None
 ) -> None:
@@ -72,6 +75,7 @@ def plot_cdf(
     axes.legend(frameon=False, loc="lower right" if up.mean() > 50 else "upper left")
 
 
+@checked
 def plot_percentiles(
     axes: Axes, energies: Energies, *, reference: Energies, weights: Energies | None = None
 ) -> None:
@@ -86,14 +90,20 @@ def plot_percentiles(
     axes.legend(frameon=False, loc="upper center")
 
 
+@checked
 def plot_atlas(
     axes: Axes, sets: Mapping[str, Energies], *, reference: Energies, legend: bool = True
 ) -> None:
     """Every set by its shift and spread, numbered in order. The lines part the regimes."""
-    real = np.asarray(reference, np.float64)
+    real = as_numbers(reference, "reference").astype(np.float64)
     deviation = real.std() or 1.0
     shifts = (
-        np.array([np.mean(each, dtype=np.float64) - real.mean() for each in sets.values()])
+        np.array(
+            [
+                np.mean(as_numbers(each, "a set"), dtype=np.float64) - real.mean()
+                for each in sets.values()
+            ]
+        )
         / deviation
     )
     ratios = np.array([np.std(each, dtype=np.float64) for each in sets.values()]) / deviation

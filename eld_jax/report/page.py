@@ -11,6 +11,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from eld_jax.analysis.comparison import Comparison, summarise_set
+from eld_jax.arguments import checked
 from eld_jax.curation.mixing import Mixture
 from eld_jax.curation.pool import Pool
 from eld_jax.curation.selecting import Selection
@@ -43,6 +44,7 @@ def check_report_path(output: str | os.PathLike[str]) -> Path:
     return path
 
 
+@checked
 def write_report(
     result: Sequence[Comparison] | Selection | Mixture,
     output: str | os.PathLike[str],
@@ -55,6 +57,8 @@ def write_report(
         page = html.page("Selection", *_selection(result, seed))
     elif isinstance(result, Mixture):
         page = html.page("Mixture", *_mixture(result, seed))
+    elif not (isinstance(result, Sequence) and result and isinstance(result[0], Comparison)):
+        raise InputError("a report is of what compare, select_images or mix_sources returned")
     else:
         page = html.page("How the sets cover real images' energies", *_comparison(result, seed))
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -48,7 +48,7 @@ def galleries(pool: Pool, shown: Sequence[np.ndarray]) -> list[str]:
                 if originals.preprocessing.medium is TEXT:
                     content = to_text(np.asarray(sample.content))
                 else:
-                    (content,) = decode(sample.content, [_THUMBNAIL], originals.value_range).pixels
+                    content = _THUMBNAIL(decode(sample.content, originals.pixel_options).image)
                 examples[rows[places[index]]] = _Example(sample.id, content)
         except InputError as error:
             log.warning("the report lacks some thumbnails: %s", error)

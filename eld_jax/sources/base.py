@@ -1,7 +1,8 @@
 """What every image source gives: shards, which cut themselves into pieces for the workers."""
 
 import dataclasses
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -11,9 +12,10 @@ import pyarrow as pa
 from jaxtyping import Bool
 
 from eld_jax.decode.media import IMAGES, Medium
-from eld_jax.errors import Unreadable
-from eld_jax.options import ValueRange
+from eld_jax.errors import InputError, Unreadable
 from eld_jax.sources.batch import Batch, Offsets, Sample, StoredFile
+from eld_jax.sources.left_out import LeftOut
+from eld_jax.sources.options import ReadOptions
 from eld_jax.sources.remote import Location
 from eld_jax.sources.skipped import Skipped
 
@@ -38,6 +40,19 @@ def at_hand(batch: Batch) -> Piece:
     return partial(Batch, batch.rows, batch.contents, dict(batch.columns), batch.sidecars)
 
 
+@dataclass
+class Glance:
+    """What a reader has learnt of a shard whose reading may be cut off at any point.
+
+    Attributes:
+        share: Of the file, how much the ids that it has asked about so far account for.
+    """
+
+    share: float = 1.0
+    columns: dict[str, None] = field(default_factory=dict)
+    left_out: list[LeftOut] = field(default_factory=list)
+
+
 @dataclass(frozen=True)
 class Request:
     """What is asked of a shard.
@@ -50,20 +65,25 @@ class Request:
     wanted: Wanted = everything
     most: int = 256
     run: Callable[[Callable[[], Any]], Any] = lambda job: job()
+    glance: Glance | None = None
+
+    def reached(self, share: float) -> None:
+        if self.glance:
+            self.glance.share = share
 
     def among(self, file: StoredFile, start: int, stop: int) -> Offsets:
         """The wanted ones of these rows of a file."""
         offsets = np.arange(start, stop)
         return offsets if self.wanted is everything else offsets[self.wanted(file.ids(offsets))]
 
-    def blocks(self, file: StoredFile, count: int, size: int) -> Iterator[Offsets]:
+    def blocks(self, file: StoredFile, count: int, size: int, first: int = 0) -> Iterator[Offsets]:
         """The wanted rows of a file, up to `size` at a time."""
         if count > _MAX_ROWS:
             raise Unreadable(file.name, f"it claims {count:,} images, over the limit of a billion")
         size = max(1, min(size, self.most))
-        for start in range(0, count, _IDS_AT_ONCE):
+        for start in range(first, count, _IDS_AT_ONCE):
             offsets = self.among(file, start, min(start + _IDS_AT_ONCE, count))
-            yield from (offsets[first : first + size] for first in range(0, len(offsets), size))
+            yield from (offsets[i : i + size] for i in range(0, len(offsets), size))
 
 
 @dataclass(frozen=True)
@@ -75,12 +95,19 @@ class Shard:
         file: None unless one file holds them all.
         count: None if it takes reading the file to know.
         travels: Whether its pieces can be sent to another process, and are worth sending.
+        columns: Its own, as far as they are known without reading it.
+        classes: For a column, the names of its classes in the order of their numbers.
+        is_aside: Whether its arrays look like masks or features.
     """
 
     read: Callable[[Request], Iterator[Piece]]
     file: StoredFile | None = None
     count: int | None = None
     travels: bool = True
+    columns: tuple[str, ...] = ()
+    classes: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    is_aside: bool = False
+    kind: str = "image file"
 
     def only(self, keep: Wanted, count: int | None = None) -> "Shard":
         def read(request: Request) -> Iterator[Piece]:
@@ -114,23 +141,6 @@ class Shard:
 
 
 @dataclass(frozen=True)
-class ReadOptions:
-    """How to read a source where its files leave that open.
-
-    Attributes:
-        column: The Parquet column, `.npz` key, TFDS feature or tar suffix that holds the images.
-        value_range: The values of black and white in arrays.
-        columns: Other columns to read with each image.
-        with_sidecars: Whether to read everything else that belongs to each image.
-    """
-
-    column: str | None = None
-    value_range: ValueRange | None = None
-    columns: tuple[str, ...] = ()
-    with_sidecars: bool = False
-
-
-@dataclass(frozen=True)
 class Stored:
     """Where a source lies.
 
@@ -156,6 +166,7 @@ class Source:
         title: A name that is safe to share: no more of a path than its last part.
         stored: None for images in memory.
         includes: Which images a sample of the source has.
+        known: How many more images it has, which an earlier run has read.
     """
 
     name: str
@@ -165,6 +176,17 @@ class Source:
     stored: Stored | None = None
     includes: Wanted = everything
     medium: Medium = IMAGES
+    left_out: Sequence[LeftOut] = ()
+    refusals: Sequence[InputError] = ()
+    loose_columns: Sequence[str] = ()
+    known: int = 0
+
+    @property
+    def classes(self) -> dict[str, tuple[str, ...]]:
+        """Of the columns whose classes have the same numbers in every shard."""
+        pairs = {pair for shard in self.shards for pair in shard.classes.items()}
+        uses = Counter(column for column, _ in pairs)
+        return {column: names for column, names in sorted(pairs) if uses[column] == 1}
 
     @property
     def count(self) -> int | None:

@@ -11,7 +11,8 @@ import pyarrow.compute as pc
 from jaxtyping import Int
 
 from eld_jax.decode.pictures import Content
-from eld_jax.sources.remote import Location, RemotePath
+from eld_jax.sources.remote import RemotePath
+from eld_jax.sources.window import Place, Window
 
 Offsets = Int[np.ndarray, " n"]
 Texts = Sequence[str | None]
@@ -24,12 +25,16 @@ SCHEMA = pa.schema(
         "offset": pa.int64(),
         "size": pa.int64(),
         "stamp": pa.string(),
+        "file_mark": pa.int64(),
     }
 )
+# What has to be the same for a row's file to be the one that was scored.
+FILE_VERSION = ["size", "stamp", "file_mark"]
 # Every source has these, unless it has a real column of the same name.
 BUILT_IN_COLUMNS = ("label", "folder", "shard")
 # Before the name of a source's own column, which could be any of the others.
 OWN = "source:"
+_ODD_MULTIPLIER = 0x9E3779B97F4A7C15
 
 
 def printable(name: str) -> str:
@@ -40,21 +45,30 @@ def printable(name: str) -> str:
 
 
 class StoredFile(NamedTuple):
-    """A file of a source, with enough to notice a change without reading it."""
+    """A file of a source, with enough to notice a change without reading it.
+
+    Attributes:
+        stamp: Its modification time, which moves with it, and which a program can set.
+        mark: Changes whenever a local file is written, replaced or copied. No program can set it.
+    """
 
     name: str
     size: int
     stamp: str
+    mark: int = 0
 
     @classmethod
-    def of(cls, path: Location, name: str) -> "StoredFile":
+    def of(cls, path: Place, name: str) -> "StoredFile":
         if isinstance(path, RemotePath):
             return cls(name, *path.size_and_stamp())
+        if isinstance(path, Window):
+            return cls(name, path.size, "")
         try:
             status = path.stat()
-        except OSError:  # A dead link, or a file that has just gone. Reading it will say so.
+        except (OSError, ValueError):  # A dead link, or a file that has gone. Reading will say so.
             return cls(printable(name), 0, "")
-        return cls(printable(name), status.st_size, str(status.st_mtime_ns))
+        mark = (status.st_ctime_ns + _ODD_MULTIPLIER * status.st_ino) % 2**63
+        return cls(printable(name), status.st_size, str(status.st_mtime_ns), mark)
 
     def ids(self, names: pa.Array | Offsets) -> pa.StringArray:
         """Of these members, or rows, of the file."""
@@ -63,10 +77,10 @@ class StoredFile(NamedTuple):
     def rows(
         self, offsets: Offsets, labels: Texts | None = None, ids: pa.Array | None = None
     ) -> pa.RecordBatch:
-        name, size, stamp = (pa.repeat(value, len(offsets)) for value in self)
+        name, *about = (pa.repeat(value, len(offsets)) for value in self)
         ids = self.ids(offsets) if ids is None else ids
         given = pa.nulls(len(offsets), pa.string()) if labels is None else labels
-        return pa.record_batch([ids, given, name, offsets, size, stamp], schema=SCHEMA)
+        return pa.record_batch([ids, given, name, offsets, *about], schema=SCHEMA)
 
 
 def folder_of(image_id: str, shard: str) -> str | None:
@@ -98,8 +112,6 @@ class Sample(NamedTuple):
     id: str
     content: Content
     label: str | None
-    size: int | None
-    stamp: str | None
     sidecars: Mapping[str, bytes]
 
 
@@ -119,5 +131,5 @@ class Batch(NamedTuple):
         return rows
 
     def samples(self) -> Iterator[Sample]:
-        ids, *about = (self.rows[name].to_pylist() for name in ("id", "label", "size", "stamp"))
-        return map(Sample, ids, self.contents, *about, self.sidecars or [{}] * len(ids))
+        ids, labels = (self.rows[name].to_pylist() for name in ("id", "label"))
+        return map(Sample, ids, self.contents, labels, self.sidecars or [{}] * len(ids))

@@ -7,35 +7,43 @@ import posixpath
 import re
 from collections import deque
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from braceexpand import braceexpand
 
 from eld_jax.errors import InputError, reading
-from eld_jax.files import as_path, is_url
+from eld_jax.files import as_path, is_url, path_text
+from eld_jax.sources import kinds, metadata_files
+from eld_jax.sources.names import is_litter, root_of, stem_of
+from eld_jax.sources.options import ReadOptions
 from eld_jax.sources.remote import Location, RemotePath
+from eld_jax.sources.sidecars import USUAL_SUFFIXES
 
 _MAX_RANGE = 1_000_000
 _WILD = re.compile(r"[*?\[{]")
 
 
 class Found(NamedTuple):
-    """`paths` are the absolute forms of what was asked for."""
+    """
+    Attributes:
+        paths: The absolute forms of what was asked for.
+        is_folder: Whether these are all the files of one folder.
+        is_listed: Whether they come from a list, in its order, perhaps with `records` of its rows.
+    """
 
     root: Location
     names: list[str]
     paths: tuple[str, ...]
+    is_folder: bool = False
+    is_listed: bool = False
+    records: Sequence[bytes] = ()
 
 
 def as_location(name: str | os.PathLike[str]) -> Location:
-    text = os.fspath(name).removeprefix("file://")
+    text = path_text(name).removeprefix("file://")
     return RemotePath.parse(text) if is_url(text) else as_path(text)
-
-
-def is_hidden(name: str) -> bool:
-    """Such files are thumbnails, resource forks and editors' copies."""
-    return name.startswith(".") or "/." in name or "/__MACOSX/" in f"/{name}/"
 
 
 def locate(paths: Sequence[Location], file_suffixes: tuple[str, ...]) -> Found:
@@ -65,7 +73,7 @@ def _locate(path: Location, file_suffixes: tuple[str, ...]) -> Found:
         if not path.is_dir():
             return _one_file(path.parent.resolve() / path.name)
         root = path.resolve()
-        return Found(root, list_files(root), (str(root),))
+        return Found(root, list_files(root), (str(root),), is_folder=True)
     if _WILD.search(str(path)):
         return _expand(path)
     if not is_remote:
@@ -73,7 +81,7 @@ def _locate(path: Location, file_suffixes: tuple[str, ...]) -> Found:
     assert isinstance(path, RemotePath)
     if path.name.lower().endswith(file_suffixes):
         return _one_file(path)
-    return Found(path, [name for name in path.find() if not is_hidden(name)], (str(path),))
+    return Found(path, path.find(), (str(path),), is_folder=True)
 
 
 def _one_file(path: Location) -> Found:
@@ -118,8 +126,29 @@ def _count_choices(pattern: str) -> int:
     return math.prod([*numbers, *letters, *lists])
 
 
+def neighbours(found: Found, options: ReadOptions) -> list[str]:
+    """Other files that may belong to the images that were named. A server's are guessed."""
+    images = () if found.is_folder else found.names
+    if not (images := [n for n in images if not n.lower().endswith(kinds.CONTAINER_SUFFIXES)]):
+        return []
+    if isinstance(found.root, RemotePath):
+        suffixes = (*USUAL_SUFFIXES, *options.columns) if options.with_sidecars else options.columns
+        suffixes = (*suffixes, "json") if suffixes else ()
+        guessed = (f"{stem_of(name)}.{suffix}" for name in images for suffix in suffixes)
+        return sorted(set(guessed).difference(found.names))
+    folders = {posixpath.dirname(name) for name in images}
+    others = []
+    for folder in folders | {""}:
+        with suppress(OSError, ValueError):
+            files = (posixpath.join(folder, each) for each in os.listdir(found.root / folder))
+            others += [each for each in files if not each.lower().endswith(kinds.IMAGE_SUFFIXES)]
+    roots = set(map(root_of, images)) if others else ()
+    related = {n for n in others if root_of(n) in roots or metadata_files.is_metadata(n)}
+    return sorted(related.difference(found.names))
+
+
 def list_files(root: Path) -> list[str]:
-    """Sorted paths relative to `root`, but for hidden ones.
+    """Sorted paths relative to `root`. A tool's own folder is named, and not entered.
 
     Links are followed last, and each folder is entered once, under its real name if it has one.
     """
@@ -135,9 +164,9 @@ def list_files(root: Path) -> list[str]:
             entered.add((status.st_dev, status.st_ino))
             real, linked = [], []
             for entry in os.scandir(folder):
-                if is_hidden(entry.name):
-                    continue
-                if entry.is_dir(follow_symlinks=False):
+                if is_litter(entry.name):
+                    names.append(prefix + entry.name)
+                elif entry.is_dir(follow_symlinks=False):
                     real.append((entry.path, f"{prefix}{entry.name}/"))
                 elif entry.is_symlink() and os.path.isdir(entry.path):
                     linked.append((entry.path, f"{prefix}{entry.name}/"))

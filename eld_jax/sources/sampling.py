@@ -2,36 +2,15 @@
 
 import dataclasses
 from dataclasses import dataclass
-from itertools import repeat
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-import xxhash
-from jaxtyping import Bool, Int, UInt64
+from jaxtyping import Int
 
 from eld_jax.errors import InputError
 from eld_jax.progress import track
 from eld_jax.sources.base import Shard, Source
-
-Keys = UInt64[np.ndarray, " n"]
-
-
-def id_keys(ids: pa.Array, seed: int = 0) -> Keys:
-    """64-bit hashes, as ten million ids would take gigabytes."""
-    encoded = ids.cast(pa.large_binary()).to_numpy(zero_copy_only=False)
-    return np.fromiter(map(xxhash.xxh3_64_intdigest, encoded, repeat(seed)), np.uint64, len(ids))
-
-
-def row_keys(*columns: pa.Array) -> Keys:
-    """Of several columns together."""
-    return id_keys(pc.binary_join_element_wise(*(each.cast(pa.string()) for each in columns), "\0"))
-
-
-def among(keys: Keys, ordered: Keys) -> Bool[np.ndarray, " n"]:
-    if len(ordered) == 0:
-        return np.zeros(len(keys), bool)
-    return ordered.take(ordered.searchsorted(keys), mode="clip") == keys
+from eld_jax.sources.keys import Keys, id_keys
 
 
 @dataclass(frozen=True)
@@ -44,6 +23,8 @@ class Sampling:
     def __post_init__(self) -> None:
         if self.limit is not None and self.limit < 1:
             raise InputError(f"the limit must be at least 1, not {self.limit}")
+        if self.seed < 0:
+            raise InputError(f"the seed must not be negative, and is {self.seed}")
 
     def threshold(self, keys: Keys) -> int:
         if self.limit is None or self.limit >= len(keys):
@@ -72,7 +53,7 @@ class Sampling:
         largest = self.threshold(np.concatenate([keys for keys, _ in listed]))
 
         def includes(ids: pa.StringArray) -> np.ndarray:
-            return id_keys(ids, self.seed) <= largest
+            return (id_keys(ids, self.seed) <= largest) & source.includes(ids)
 
         # A damaged shard stays in, with no count, so that its damage is reported.
         parts = [

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import UInt8
 from PIL import Image
 
-from eld_jax.decode.pixels import channels_last
+from eld_jax.decode.layouts import channels_last
 from eld_jax.files import as_output, filling
 from eld_jax.progress import track
 
@@ -17,7 +17,7 @@ def save_images(
     batches: Iterable[UInt8[np.ndarray, "n h w c"]], count: int, output: str | os.PathLike[str]
 ) -> None:
     """As numbered PNGs, in a folder that is new or empty."""
-    with filling(as_output(output)) as folder, track("Writing", count) as advance:
+    with filling(as_output(output, is_folder=True)) as folder, track("Writing", count) as advance:
         for number, image in enumerate(chain.from_iterable(batches)):
             Image.fromarray(channels_last(image)).save(folder / f"{number:07d}.png")
             advance(1)

@@ -1,18 +1,27 @@
-"""Labels and columns from the small files beside an image: `a.cls`, `a.txt` or `a.json`."""
+"""Labels and columns from what lies beside an image: `a.cls`, `a.txt`, `a.json` or a record."""
 
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-from eld_jax.sources.base import ReadOptions
+import msgspec
+
+from eld_jax.sources.options import ReadOptions
 
 MAX_BYTES = 16 * 2**20
 USUAL_SUFFIXES = ("txt", "json", "cls", "label", "caption")
-_LABELS = ("cls", "label", "json")
+LABEL_SUFFIXES = ("label", "cls")
 _CAPTIONS = ("txt", "caption", "text", "prompt")
 
 # From a suffix, without its dot, to that file's content.
 Read = Callable[[str], bytes | None]
+# A row of a metadata file or of a list of paths, as JSON.
+Record = bytes
+
+
+class Gathered(NamedTuple):
+    columns: dict[str, str]
+    files: dict[str, bytes]
 
 
 def as_text(value: Any) -> str | None:
@@ -22,41 +31,57 @@ def as_text(value: Any) -> str | None:
 
 
 def is_needed(suffix: str, options: ReadOptions) -> bool:
-    return options.with_sidecars or suffix in _LABELS or suffix in options.columns
+    return options.with_sidecars or suffix in (*LABEL_SUFFIXES, "json", *options.columns)
 
 
-def read_columns(read: Read, names: Sequence[str]) -> dict[str, str]:
-    """A column is the file with that suffix, or else a key of the JSON. `label` is also `.cls`."""
-    found, metadata = {}, None
+def gather(
+    read: Read, suffixes: Iterable[str], record: Record | None, names: Sequence[str], whole: bool
+) -> Gathered:
+    """The columns of these names and, if `whole`, every file. A record adds to the JSON file.
+
+    A column is the file with that suffix, or else a key of the JSON. `label` is also `.cls`.
+    """
+    columns, metadata = {}, None
     for name in names:
-        content = (read("cls") if name == "label" else None) or read(name)
+        content = read(name) or (read("cls") if name == "label" else None)
         if content is not None:
-            found[name] = content.decode("utf-8-sig", "backslashreplace").strip()
+            columns[name] = content.decode("utf-8-sig", "backslashreplace").strip()
             continue
-        metadata = _metadata(read) if metadata is None else metadata
+        metadata = parsed(read("json")) | parsed(record) if metadata is None else metadata
         if (value := as_text(metadata.get(name))) is not None:
-            found[name] = value
-    return found
+            columns[name] = value
+    files = {s: content for s in suffixes if (content := read(s)) is not None} if whole else {}
+    if whole and record:
+        added = from_record(parsed(files.get("json")) | parsed(record))
+        files = added | files | {"json": added["json"]} if added else files
+    return Gathered(columns, files)
 
 
-def _metadata(read: Read) -> dict[str, Any]:
+def parsed(content: bytes | None) -> dict[str, Any]:
+    """Empty if it is broken. The image is none the worse for that."""
     try:
-        parsed = json.loads(read("json") or b"{}")
-    except (ValueError, RecursionError):  # The image is none the worse for it.
+        value = json.loads(content) if content else {}
+    except (ValueError, RecursionError):
         return {}
-    return parsed if isinstance(parsed, dict) else {}
+    return value if isinstance(value, dict) else {}
 
 
-def read_files(read: Read, suffixes: Iterable[str] = USUAL_SUFFIXES) -> dict[str, bytes]:
-    return {suffix: content for suffix in suffixes if (content := read(suffix)) is not None}
+def as_record(row: Mapping[str, Any]) -> Record:
+    """A column called `Label` gives the label too."""
+    label = next((value for name, value in row.items() if name.lower() == "label"), None)
+    whole = dict(row) if label is None else {**row, "label": label}
+    try:
+        return msgspec.json.encode(whole, enc_hook=as_text)
+    except UnicodeEncodeError:  # A name that is not UTF-8.
+        return json.dumps(whole, default=as_text).encode()
 
 
 def from_records(columns: Mapping[str, Sequence[Any]]) -> list[dict[str, bytes]]:
     rows = zip(*columns.values(), strict=True)
-    return [_from_record(dict(zip(columns, row, strict=True))) for row in rows]
+    return [from_record(dict(zip(columns, row, strict=True))) for row in rows]
 
 
-def _from_record(record: Mapping[str, Any]) -> dict[str, bytes]:
+def from_record(record: Mapping[str, Any]) -> dict[str, bytes]:
     """A table's other columns as a JSON file, and its caption as a text file too."""
     files = {"json": json.dumps(dict(record), default=as_text).encode()} if record else {}
     by_name = {name.lower(): value for name, value in record.items() if isinstance(value, str)}

@@ -11,15 +11,19 @@ _TOLERATED_SHARE = 0.01
 
 
 class Skipped(NamedTuple):
-    """An image, or the rest of a damaged shard."""
+    """An image, or the rest of a damaged shard. `is_marked` if its writer had no image for it."""
 
     id: str
     cause: str
     is_shard: bool = False
+    is_marked: bool = False
 
 
 def report_skipped(name: str, skipped: Sequence[Skipped], usable: int, shards: int) -> str | None:
     """List them in the log. Returns a message if over 1% of the images or shards failed."""
+    if marked := sum(each.is_marked for each in skipped):
+        log.info("%s: %d row(s) have no image, and are marked as failed", name, marked)
+        skipped = [each for each in skipped if not each.is_marked]
     damaged = [each for each in skipped if each.is_shard]
     images = [each for each in skipped if not each.is_shard]
     for each in (damaged + images)[:_LISTED]:

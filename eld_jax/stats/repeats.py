@@ -1,24 +1,14 @@
 """Rows of hashes that repeat."""
 
+from typing import NamedTuple
+
 import numpy as np
 from jaxtyping import Int, Integer
-
-from eld_jax.stats.arrays import Array, is_traced
 
 _ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 _FILTER_BITS = 24
 _CHUNK = 2**15
-
-
-def count_duplicates(hashes: Integer[Array, "n words"]) -> Int[Array, ""]:
-    """How many rows repeat an earlier one. A 128-bit hash is a row of four `uint32`."""
-    import jax
-
-    if not is_traced(hashes):
-        return jax.device_put(len(repeated_rows(np.asarray(hashes))))
-    columns = jax.lax.sort(tuple(hashes.T), num_keys=hashes.shape[1], is_stable=False)
-    ordered = jax.numpy.stack(columns)
-    return (ordered[:, 1:] == ordered[:, :-1]).all(axis=0).sum()
+_HEAVIEST_PART = 20
 
 
 def repeated_rows(words: Integer[np.ndarray, "n words"], seed: int = 0) -> Int[np.ndarray, " k"]:
@@ -35,5 +25,39 @@ def repeated_rows(words: Integer[np.ndarray, "n words"], seed: int = 0) -> Int[n
     is_suspect = np.zeros(2**_FILTER_BITS, bool)
     is_suspect[keys[1:][keys[1:] == keys[:-1]] & (2**_FILTER_BITS - 1)] = True
     suspects = np.random.default_rng(seed).permutation(np.flatnonzero(is_suspect[low_bits]))
-    rows = np.ascontiguousarray(words[suspects]).view(f"V{words.itemsize * words.shape[1]}")
-    return np.delete(suspects, np.unique(rows, return_index=True)[1])
+    return np.delete(suspects, np.unique(_as_keys(words[suspects]), return_index=True)[1])
+
+
+class Copies(NamedTuple):
+    """`repeats` are all but one of each set of equal rows, and `draws` what the sample is worth."""
+
+    repeats: Int[np.ndarray, " k"]
+    draws: int
+
+
+def count_copies(words: Integer[np.ndarray, "n words"]) -> Copies:
+    """Equal rows are one draw. Draws of unequal weight are worth fewer, by Kish's formula.
+
+    The most copied twentieth count as no heavier than the rest. Otherwise a set could hide any
+    mismatch in its floor by repeating one image.
+    """
+    repeats = repeated_rows(words)
+    distinct = len(words) - len(repeats)
+    extra = np.sort(np.unique(_as_keys(words[repeats]), return_counts=True)[1])
+    if len(extra) <= (heaviest := distinct // _HEAVIEST_PART + 1):
+        return Copies(repeats, distinct)
+    weights = 1.0 + extra.clip(max=extra[-heaviest - 1])
+    single = distinct - len(extra)
+    return Copies(repeats, round((single + weights.sum()) ** 2 / (single + weights @ weights)))
+
+
+def joined_groups(
+    groups: Int[np.ndarray, " n"], words: Integer[np.ndarray, "n words"]
+) -> np.ndarray:
+    """Equal rows all take the group of one of them."""
+    _, firsts, inverse = np.unique(_as_keys(words), return_index=True, return_inverse=True)
+    return groups[firsts[inverse]]
+
+
+def _as_keys(words: Integer[np.ndarray, "n words"]) -> np.ndarray:
+    return np.ascontiguousarray(words).view(f"V{words.itemsize * words.shape[1]}").ravel()

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 from jaxtyping import Float, Int
 
+from eld_jax.arguments import as_numbers
 from eld_jax.errors import InputError
 from eld_jax.stats.arrays import Array, is_traced
 
@@ -62,7 +63,7 @@ def _compiled(statistic: Callable[..., Result], static: tuple[str, ...]) -> Call
 
 
 def _checked(sample: Any, role: str) -> Array:
-    values = sample if is_traced(sample) else np.asarray(sample)
+    values = sample if is_traced(sample) else as_numbers(sample, role)
     if values.size == 0 or values.shape[:1] not in ((), (values.size,)):
         raise InputError(f"{role} must be a non-empty vector, not of shape {values.shape}")
     if not is_traced(sample) and not (finite := np.isfinite(values)).all():

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
+from eld_jax.arguments import checked
 from eld_jax.stats.arrays import Array, namespace, sort
 from eld_jax.stats.bits import Seed
 from eld_jax.stats.distances.wasserstein import Shares, area_to_diagonal, rank_shares, sorted_eld
@@ -65,6 +66,7 @@ def band_mass(energies: Energies, *, reference: Reference) -> Float[Array, " 5"]
     return on_samples(_band_mass, energies, reference)
 
 
+@checked
 def summarise(
     energies: Energies, *, reference: Reference, groups: Groups | None = None, seed: Seed = 0
 ) -> Summary:
@@ -75,11 +77,17 @@ def summarise(
     return on_samples(summary_of, energies, reference, tally_groups(energies, groups), seed)
 
 
-def summary_of(x: Energies, y: Reference, grouped: GroupedSample | None, seed: Seed) -> Summary:
+def summary_of(
+    x: Energies,
+    y: Reference,
+    grouped: GroupedSample | None,
+    seed: Seed,
+    draws: tuple[int, int] | None = None,
+) -> Summary:
     x, y = sort(x), sort(y)
     shares = rank_shares(x, y)
     peld = area_to_diagonal(shares)
-    interval, floor = resample(x, y, peld, grouped, seed)
+    interval, floor = resample(x, y, peld, grouped, seed, draws)
     difference, ratio = _shift(x, y), _spread_ratio(x, y)
     regime = _regime(peld <= floor, _ratio(difference, _spread(y)), ratio)
     eld = sorted_eld(x, y)

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, UInt8
 
+from eld_jax.arguments import checked
 from eld_jax.errors import InputError
 from eld_jax.synthetic.dead_leaves import MIXED, SQUARE, dead_leaves
 from eld_jax.synthetic.fractal import fractal
@@ -40,6 +41,7 @@ MAX_SIZE = 1024
 _BATCH, _BATCH_PIXELS = 32, 32 * 256 * 256
 
 
+@checked
 def generate(
     name: str, n: int, *, seed: int = 0, size: int = 64, **settings: Any
 ) -> UInt8[np.ndarray, "n h w 3"]:

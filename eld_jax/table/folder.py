@@ -9,9 +9,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from eld_jax import files
+from eld_jax.decode.pixel_options import Bands, Normalisation
 from eld_jax.errors import InputError, reading
 from eld_jax.options import ValueRange
 from eld_jax.sources.locate import as_location
+from eld_jax.sources.options import ReadOptions
 from eld_jax.sources.skipped import Skipped
 from eld_jax.table.reference import Reference, StoredReference
 from eld_jax.table.schema import SCHEMA, Origin
@@ -22,7 +24,7 @@ SKIPPED = "_skipped.json"
 _REFERENCE = "_reference.safetensors"
 
 _PART = re.compile(r"part-(\d{6,})-\d{4,}\.parquet")
-_REPEATING = ["width", "height", "format", "label", "shard", "size", "stamp"]
+_REPEATING = ["width", "height", "format", "label", "shard", "size", "stamp", "file_mark"]
 # These would not shrink.
 _UNCOMPRESSED = ("energy", "hash", "contrast")
 
@@ -30,6 +32,24 @@ _UNCOMPRESSED = ("energy", "hash", "contrast")
 class HowRead(msgspec.Struct, frozen=True):
     column: str | None
     value_range: ValueRange | None
+    normalised: Normalisation | None = None
+    bands: Bands | None = None
+    ignore: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, options: ReadOptions) -> "HowRead":
+        pixels = options.pixels
+        return cls(
+            options.column, pixels.value_range, pixels.normalised, pixels.bands, options.ignore
+        )
+
+    def __str__(self) -> str:
+        given = {k: v for k, v in msgspec.structs.asdict(self).items() if v and k != "ignore"}
+        return ", ".join(f"{name}={value}" for name, value in given.items()) or "none"
+
+    @property
+    def options(self) -> ReadOptions:
+        return ReadOptions.of(**msgspec.structs.asdict(self))
 
 
 class Description(files.Versioned, frozen=True, kw_only=True):
@@ -40,6 +60,7 @@ class Description(files.Versioned, frozen=True, kw_only=True):
         root: What the `shard` column is relative to.
         rows: None until a run has finished.
         reference: None if the scorer has none, and in format 1.
+        classes: For a column, the names of its classes in the order of their numbers.
     """
 
     format_version: int = FORMAT_VERSION
@@ -53,6 +74,7 @@ class Description(files.Versioned, frozen=True, kw_only=True):
     shards: int
     rows: int | None = None
     reference: StoredReference | None = None
+    classes: dict[str, tuple[str, ...]] = {}  # noqa: RUF012
 
     def moved_to(self, root: str | None) -> "Description":
         """The same table, of data that now lies under `root`."""
@@ -146,4 +168,5 @@ def read_skipped(table: Path) -> list[Skipped]:
 
 
 def write_skipped(table: Path, skipped: list[Skipped]) -> None:
-    files.write_json(table / SKIPPED, [each._asdict() for each in skipped])
+    listed = [{k: v for k, v in s._asdict().items() if v or k != "is_marked"} for s in skipped]
+    files.write_json(table / SKIPPED, listed)

@@ -8,8 +8,8 @@ import pyarrow as pa
 from eld_jax.decode.pictures import decode
 from eld_jax.decode.pixels import UnusableImage, pixel_hash
 from eld_jax.errors import InputError
-from eld_jax.sources.batch import Sample
-from eld_jax.sources.sampling import among, id_keys
+from eld_jax.sources.batch import FILE_VERSION, Sample
+from eld_jax.sources.keys import among, id_keys
 from eld_jax.sources.skipped import Skipped
 from eld_jax.table.scored_set import Rows, ScoredSet
 
@@ -22,8 +22,8 @@ class Originals:
         assert scored.origin is not None
         self.preprocessing = scored.origin.preprocessing
         whole = scored.store.open(with_sidecars)
-        self.value_range = whole.options.value_range
-        self.rows = scored.store.look_up(rows, ["id", "hash", "shard", "size", "stamp", "format"])
+        self.pixel_options = whole.options.pixels
+        self.rows = scored.store.look_up(rows, ["id", "hash", "shard", "format", *FILE_VERSION])
         self.rows = self.rows.combine_chunks()
         keys = id_keys(self.rows["id"].combine_chunks())
         self._order = np.argsort(keys)
@@ -56,11 +56,12 @@ class Originals:
         for batch in self.source.batches():
             if isinstance(batch, Skipped):
                 continue
-            places = self.places(batch.rows["id"])
-            scored = self.rows.select(["hash", "size", "stamp"]).take(places).to_pylist()
-            for place, sample, before in zip(places.tolist(), batch.samples(), scored, strict=True):
-                is_untouched = (sample.size, sample.stamp) == (before["size"], before["stamp"])
-                if not (sample.stamp and is_untouched) and self._hash(sample) != before["hash"]:
+            places = self.places(batch.rows["id"]).tolist()
+            before = self.rows.select(FILE_VERSION).take(places).to_pylist()
+            now = batch.rows.select(FILE_VERSION).to_pylist()
+            for place, sample, old, new in zip(places, batch.samples(), before, now, strict=True):
+                is_untouched = new["stamp"] and new == old | {"file_mark": old["file_mark"] or 0}
+                if not is_untouched and self._hash(sample) != self.rows["hash"][place].as_py():
                     raise self.changed(place)
                 yield place, sample
             is_found[places] = True
@@ -70,7 +71,7 @@ class Originals:
 
     def _hash(self, sample: Sample) -> bytes | None:
         try:
-            decoded = decode(sample.content, [self.preprocessing], self.value_range)
+            picture = decode(sample.content, self.pixel_options).image
         except UnusableImage:
             return None
-        return pixel_hash(decoded.pixels[0])
+        return pixel_hash(self.preprocessing(picture))

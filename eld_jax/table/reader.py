@@ -1,5 +1,6 @@
 """A finished score table, as a scored set."""
 
+import dataclasses
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -9,20 +10,21 @@ import pyarrow as pa
 
 from eld_jax.errors import InputError, Unreadable
 from eld_jax.progress import track
-from eld_jax.sources.base import ReadOptions, Source
+from eld_jax.sources.base import Source
 from eld_jax.sources.batch import BUILT_IN_COLUMNS, text_column
 from eld_jax.sources.formats.text import cut_for
 from eld_jax.sources.images import open_paths
-from eld_jax.sources.sampling import among, row_keys
+from eld_jax.sources.keys import among, row_keys
 from eld_jax.sources.skipped import Skipped, report_skipped
 from eld_jax.table import folder as table
 from eld_jax.table.columns import Column
+from eld_jax.table.originals import Originals
 from eld_jax.table.schema import SCHEMA
 from eld_jax.table.scored_set import ScoredSet, Store
 from eld_jax.threads import available_cores, in_order
 
 _VERSION = ["id", "size", "stamp"]
-_MOST_READERS = 8
+_MOST_READERS, _MOST_CHECKED = 8, 256
 
 
 def read_table(
@@ -49,18 +51,20 @@ def read_table(
         raise InputError(f"{path}, row {finite.argmin() + 1}: the energy is not finite")
 
     kept = {*BUILT_IN_COLUMNS, "format", "width", "height", *schema.names[len(SCHEMA) :]}
-    return ScoredSet(
+    whole = ScoredSet(
         str(path),
         store,
         origin=description.origin,
         reference=reference,
         skipped=len(skipped),
         failure=failure,
-        columns={
-            name: store.text(name) if name in kept else _look_up(path, description, store, name)
-            for name in columns
-        },
+        classes=description.classes,
     )
+    texts = {
+        name: store.text(name) if name in kept else _look_up(path, description, whole, name)
+        for name in columns
+    }
+    return dataclasses.replace(whole, columns=texts)
 
 
 def _damaged(error: Unreadable) -> InputError:
@@ -80,8 +84,8 @@ def _read(parts: list[Path], schema: pa.Schema, columns: list[str]) -> Iterator[
 def _open_source(
     path: Path, description: table.Description, columns: tuple[str, ...], with_sidecars: bool
 ) -> Source:
-    how = description.read_options
-    options = ReadOptions(how.column, how.value_range, columns, with_sidecars)
+    options = description.read_options.options
+    options = dataclasses.replace(options, columns=columns, with_sidecars=with_sidecars)
     try:
         source = open_paths(description.source, options)
     except InputError as error:
@@ -91,19 +95,20 @@ def _open_source(
     return cut_for(source, description.origin.preprocessing)
 
 
-def _look_up(path: Path, description: table.Description, store: Store, name: str) -> Column:
+def _look_up(path: Path, description: table.Description, scored: ScoredSet, name: str) -> Column:
     """A column that the table does not keep is read from its source, and joined by id."""
     try:
         source = _open_source(path, description, (name,), with_sidecars=False)
     except InputError as error:
         raise InputError(f"the table keeps no column {name!r}, and {error}") from None
-    found = [np.empty(0, np.uint64)]
+    store, found, marks = scored.store, [np.empty(0, np.uint64)], [np.empty(0, np.int64)]
 
     def values() -> Iterator[pa.StringArray]:
         with track(f"Reading {name}", source.count) as advance:
             for batch in source.batches():
                 if not isinstance(batch, Skipped):
                     found.append(row_keys(*batch.rows.select(_VERSION).columns))
+                    marks.append(batch.rows["file_mark"].to_numpy())
                     yield text_column(batch.with_columns([name]), name)
                     advance(len(batch.rows))
 
@@ -112,4 +117,10 @@ def _look_up(path: Path, description: table.Description, store: Store, name: str
     keys = keys[order := np.argsort(keys)]
     if not among(wanted, keys).all():
         raise InputError(f"the source of {path} has changed; run eld score again first")
-    return column.take(order[keys.searchsorted(wanted)])
+    places = order[keys.searchsorted(wanted)]
+    before = store.vector(["file_mark"], lambda mark: mark.fill_null(0))
+    # A few files with new marks may have been replaced, and a great many were copied.
+    if len(touched := np.flatnonzero((before != np.concatenate(marks)[places]) & (before != 0))):
+        for _ in Originals(scored, touched[:: -(-len(touched) // _MOST_CHECKED)]).samples():
+            pass
+    return column.take(places)

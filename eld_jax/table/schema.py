@@ -20,6 +20,8 @@ SCHEMA = pa.schema(
         "offset": pa.int64(),
         "size": pa.int64(),
         "stamp": pa.string(),
+        "file_mark": pa.int64(),
+        "is_blank": pa.bool_(),
     }
 )
 

@@ -13,7 +13,9 @@ from jaxtyping import Bool, Float, Int, UInt32
 
 from eld_jax.sources.base import Source
 from eld_jax.sources.batch import OWN, text_column
-from eld_jax.sources.sampling import Keys, Sampling, id_keys
+from eld_jax.sources.keys import Keys, id_keys
+from eld_jax.sources.sampling import Sampling
+from eld_jax.stats.repeats import Copies, count_copies
 from eld_jax.table.columns import Column
 from eld_jax.table.reference import Reference
 from eld_jax.table.schema import Origin
@@ -21,8 +23,8 @@ from eld_jax.units import NATS
 
 Rows = Int[np.ndarray, " k"]
 
-# In 8-bit levels. Compression leaves about one on a flat frame.
-BLANK_CONTRAST = 2.0
+# For rows of format 1, which have only their contrast to go by.
+_FLAT_CONTRAST = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +77,10 @@ class Store:
     def is_blank(self) -> Bool[np.ndarray, " n"] | None:
         if "contrast" not in self.names:
             return None
-        return self.vector(["contrast"], lambda contrast: np.less(contrast, BLANK_CONTRAST))
+        return self.vector(
+            ["is_blank", "contrast"],
+            lambda is_blank, contrast: pc.coalesce(is_blank, pc.less(contrast, _FLAT_CONTRAST)),
+        )
 
     def sampling_keys(self, seed: int) -> Keys:
         """They are kept, since each set that is split from a store asks for them."""
@@ -123,6 +128,7 @@ class ScoredSet:
         reference: That of the scorer which made the energies, if the set carries it.
         failure: A message, if too many images were skipped to trust the rest.
         columns: The text columns that were asked for.
+        classes: For a column, the names of its classes in the order of their numbers.
         rows: None for all of the store's, in order.
         scale: Takes the store's energies to `unit`.
     """
@@ -135,6 +141,7 @@ class ScoredSet:
     skipped: int = 0
     failure: str | None = None
     columns: Mapping[str, Column] = field(default_factory=dict, repr=False)
+    classes: Mapping[str, Sequence[str]] = field(default_factory=dict, repr=False)
     rows: Rows | None = None
     scale: float = 1.0
 
@@ -156,6 +163,15 @@ class ScoredSet:
     @property
     def hashes(self) -> UInt32[np.ndarray, "n 4"] | None:
         return self._own(self.store.hashes)
+
+    @cached_property
+    def copies(self) -> Copies | None:
+        return None if (hashes := self.hashes) is None else count_copies(hashes)
+
+    @property
+    def draws(self) -> int:
+        """How many independent images it is worth. Plain scores cannot show any copies."""
+        return self.copies.draws if self.copies else len(self)
 
     @property
     def sides(self) -> Int[np.ndarray, " n"] | None:

@@ -26,6 +26,7 @@ CONTAINERS = ("npy", "tar", "parquet", "zip", "files")
 
 _DISTINCT, _PER_SHARD, _PER_ROW_GROUP, _PER_PART = 2000, 5000, 100, 50_000
 _CAMERA_SIZE, _CAMERA_FILES, _SMALL_FILES = (4000, 3000), 20, 3000
+_FORMAT_1 = pa.schema(each for each in SCHEMA if each.name not in ("file_mark", "is_blank"))
 
 
 def _encoded(picture: Image.Image, kind: str, **options: int) -> bytes:
@@ -202,7 +203,7 @@ def _table(folder: Path, count: int, shards: int, labels: int) -> None:
             "shard": pa.array([f"{each:05d}.tar" for each in range(shards)]).take(shard),
             "offset": rows,
         }
-        table.write_part(table.part_path(folder, number, 0), pa.table(columns, SCHEMA))
+        table.write_part(table.part_path(folder, number, 0), pa.table(columns, _FORMAT_1))
     table.write_skipped(folder, [])
     origin, _ = packaged.origin_and_reference(packaged.BUILTIN)
     shape = {"height": 64, "width": 64, "channels": 1, "resize": "box"}

@@ -25,6 +25,7 @@ def commands(inputs: Inputs, size: Size, resnet: Path, flow: Path) -> dict[str, 
     table = inputs.table(size.rows, (8, 10))
     return {
         "demo": ["demo", "-n", count // 5],
+        "inspect": ["inspect", images],
         "score": ["score", images, "-o", "OUT"],
         "compare": ["compare", images],
         "compare --by label": ["compare", table, "--by", "label"],
@@ -62,13 +63,14 @@ class Survey:
             print(f"| `{name}` | {' | '.join(column[name] for column in columns)} |")
 
     def _column(self, size: Size, resnet: Path, flow: Path) -> dict[str, str]:
-        def whole(program: str, arguments: Iterable[object]) -> str:
+        def whole(program: str, arguments: list[object]) -> str:
             def seconds(version: Version) -> float:
                 out = str(version.output)
                 given = (out + a[3:] if a[:3] == "OUT" else a for a in map(str, arguments))
                 return version.python(program, *given).seconds
 
-            return _cell([seconds(each) for each in self.versions])
+            is_new = "inspect" in arguments
+            return _cell([seconds(each) for each in self.versions[: 1 if is_new else None]])
 
         images = self.inputs.jpegs("small", size.images)
         named = commands(self.inputs, size, resnet, flow)
@@ -81,7 +83,7 @@ class Survey:
             for each in self.versions
         ]
         for name in timed[0]:
-            first, second = zip(*(each[name] for each in timed), strict=True)
+            first, second = zip(*(each[name] for each in timed if name in each), strict=True)
             cells[name] = f"{_cell(second)} ({_cell(first)})"
         return cells
 

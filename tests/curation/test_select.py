@@ -58,7 +58,7 @@ def test_copies_count_once_and_blank_frames_never(scorer, rng):
     assert select_images(pools, 80, scorer=scorer, keep_blanks=True).blanks == 0
 
 
-def test_plain_scores_far_under_the_reference_are_blank_and_keep_their_names(eld, tmp_path, rng):
+def test_plain_scores_show_no_blanks_however_low_and_keep_their_names(eld, tmp_path, rng):
     np.save(tmp_path / "real.npy", rng.normal(size=500))
     energies = [*rng.normal(1, 0.5, 50), *[-9] * 50]
     lines = [f"{energy};img {row}.png" for row, energy in enumerate(energies)]
@@ -72,9 +72,9 @@ def test_plain_scores_far_under_the_reference_are_blank_and_keep_their_names(eld
         "--reference",
         tmp_path / "real.npy",
     )
-    assert json.loads(eld("select", *arguments, "--json").out)["blanks"] == 50
+    assert json.loads(eld("select", *arguments, "--json").out)["blanks"] == 0
     for row in rows_of(tmp_path / "m.csv"):
-        assert float(row["energy"]) == energies[int(row["id"][4:-4])] > -9
+        assert float(row["energy"]) == energies[int(row["id"][4:-4])]
     assert eld("select", *arguments, "--export", tmp_path / "out").refused("no images")
     assert not (tmp_path / "out").exists()
 

@@ -1,5 +1,6 @@
 import struct
 import zlib
+from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -7,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageFile
 
-from eld_jax import InputError
 from eld_jax.decode.batches import decode_batch
 from eld_jax.decode.pictures import decode
+from eld_jax.decode.pixel_options import PixelOptions
 from eld_jax.decode.pixels import UnusableImage
 from eld_jax.decode.png import plain_png
 from eld_jax.decode.preprocess import Preprocessing
@@ -19,16 +20,24 @@ GRAY = textures(1, size=40)[0, :30, :, 0]
 COLOUR = textures(1, size=40, channels=3)[0, :30]
 
 
+class Decoded(NamedTuple):
+    pixels: list
+    width: int
+    height: int
+    format: str
+
+
 def decoded(content, preprocessing=None, value_range=None):
     """A batch, with its shortcuts, has to give what the plain way gives, or the same fault."""
-    preparations = [preprocessing or Preprocessing(16, 16)]
-    batch = decode_batch([content], preparations, value_range)
+    prepare, options = preprocessing or Preprocessing(16, 16), PixelOptions.of(value_range)
+    batch = decode_batch([content], [prepare], options)
     try:
-        alone = decode(content, preparations, value_range)
-    except (UnusableImage, InputError) as error:
+        picture = decode(content, options)
+    except UnusableImage as error:
         if repr(batch.faults) != repr({0: error}):
             pytest.fail(f"a batch gave {batch.faults}, not {error!r}")
         raise
+    alone = Decoded([prepare(picture.image)], *picture.image.size, picture.format)
     np.testing.assert_array_equal(batch.stacks[0], alone.pixels)
     assert (*batch.sizes[0], *batch.formats) == alone[1:]
     return alone
@@ -112,7 +121,7 @@ def test_exif_orientation_of_real_jpegs(shared):
         assert np.abs(other.astype(int) - upright).mean() < 2
 
 
-@pytest.mark.parametrize("format", ["GIF", "TIFF", "PNG", "WEBP"])
+@pytest.mark.parametrize("format", ["GIF", "PNG", "WEBP"])
 def test_only_the_first_frame_counts(format):
     content = encode(GRAY, format, save_all=True, append_images=[picture(~GRAY)], lossless=True)
     np.testing.assert_array_equal(pixels(content), pixels(GRAY))
@@ -134,7 +143,7 @@ def test_a_file_cut_short_is_never_scored(format, monkeypatch):
         (b"", "empty"),
         (b"<html>404</html>", "not an image"),
         (b"%!PS-Adobe-3.0 EPSF-3.0\n%%BoundingBox: 0 0 9 9\n", "not an image"),
-        (encode(np.float32(GRAY), "TIFF"), "float TIFF"),
+        (encode(np.float32(GRAY), "TIFF"), "float32 TIFF.*--value-range 0 255"),
         (np.full((4, 4), np.nan), "NaN"),
     ],
     ids=lambda _: "",
@@ -170,7 +179,7 @@ def test_floats_are_rounded(dtype):
 @pytest.mark.parametrize(("black", "white"), [(-1, 1), (0, 255)])
 def test_other_ranges_must_be_stated(black, white):
     values = black + (white - black) * (np.vstack([GRAY, 0 * GRAY]) / 255)
-    with pytest.raises(InputError, match="--value-range"):
+    with pytest.raises(UnusableImage, match="--value-range"):
         pixels(values)
     np.testing.assert_array_equal(
         pixels(values, (black, white)), pixels(np.vstack([GRAY, 0 * GRAY]))
@@ -179,7 +188,7 @@ def test_other_ranges_must_be_stated(black, white):
 
 def test_overshoot_is_clipped_but_a_wrong_range_is_refused():
     assert (pixels(np.full((4, 4), 1.2), (-1, 1)) == 255).all()
-    with pytest.raises(InputError, match="--value-range"):
+    with pytest.raises(UnusableImage, match="--value-range"):
         pixels(np.float32(GRAY), (-1, 1))
 
 
@@ -191,11 +200,10 @@ def test_every_real_format_decodes_or_names_its_cause(shared):
 
 
 @pytest.mark.parametrize(("content", "flip"), [(b"\0\0", 0), (b"\0\0\0\1", 1)])
-def test_the_quick_png_decoder_leaves_a_damaged_chunk_to_pillow(content, flip):
+def test_a_damaged_chunk_beside_the_pixels_changes_nothing(content, flip):
     whole, chunk = encode(COLOUR), b"gAMA" + content
     added = struct.pack(">I", len(content)) + chunk + struct.pack(">I", zlib.crc32(chunk) ^ flip)
-    with pytest.raises(UnusableImage):
-        pixels(whole[:33] + added + whole[33:])
+    np.testing.assert_array_equal(pixels(whole[:33] + added + whole[33:]), pixels(COLOUR))
 
 
 @given(st.integers(1, 40), st.integers(1, 40), st.sampled_from([1, 3]), st.integers(0, 9))

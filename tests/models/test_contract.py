@@ -1,6 +1,7 @@
 """What every model in the registry must do."""
 
 import dataclasses
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -84,7 +85,7 @@ def test_it_trains_saves_and_loads(each):
     assert loaded.fingerprint == each.fingerprint
     assert np.isfinite([*each.provenance["held_out_loss"].values()]).all()
     assert "bfloat16" in each.precision_errors
-    assert isinstance(each.model, Fitted) == (not (run.as_path(each.name) / "checkpoints").exists())
+    assert isinstance(each.model, Fitted) == (not (Path(each.name) / "checkpoints").exists())
 
 
 def test_an_energy_depends_on_the_image_alone(each):

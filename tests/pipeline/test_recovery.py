@@ -31,7 +31,8 @@ main()
 
 
 def rows(path):
-    return pq.read_table(path).sort_by("id").to_pylist()
+    """But for the mark, which differs between copies of one file."""
+    return pq.read_table(path).drop_columns("file_mark").sort_by("id").to_pylist()
 
 
 @pytest.fixture(scope="module")

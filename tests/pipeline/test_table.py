@@ -40,10 +40,12 @@ def test_one_row_per_image_as_pyarrow_reads_it(folder, table, scorer):
     written = rows(table)
     np.testing.assert_allclose([row.pop("energy") for row in written], scorer(IMAGES), rtol=1e-5)
     status = (folder / "cats/0003.png").stat()
+    assert len({row.pop("file_mark") for row in written}) == len(written)
     assert written[3] == {
         "id": "cats/0003.png",
         "hash": xxhash.xxh3_128_digest(IMAGES[3].tobytes()),
         "contrast": pytest.approx(IMAGES[3].std()),
+        "is_blank": False,
         "width": 16,
         "height": 16,
         "format": "PNG",

@@ -15,12 +15,13 @@ from scipy.stats import chisquare
 from eld_jax import InputError, score
 from eld_jax.decode.batches import decode_batch
 from eld_jax.decode.pictures import decode
+from eld_jax.decode.pixel_options import PixelOptions
 from eld_jax.decode.preprocess import Preprocessing
 from eld_jax.measures import pixels as of_pixels
 from eld_jax.pipeline.loop import run_measures
-from eld_jax.sources.base import ReadOptions
 from eld_jax.sources.batch import Sample
 from eld_jax.sources.images import open_images, open_paths
+from eld_jax.sources.options import ReadOptions
 from eld_jax.sources.sampling import Sampling
 from tests.helpers import (
     column_of,
@@ -32,10 +33,12 @@ from tests.helpers import (
     write_folder,
     write_parquet,
     write_shards,
+    zip_bytes,
 )
 
 IMAGES = textures(6)
 PNGS = [encode(image) for image in IMAGES]
+PLAIN = PixelOptions()
 SIZE = Preprocessing(16, 16)
 
 
@@ -43,14 +46,6 @@ def write(path, content):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(content)
     return path
-
-
-def zip_bytes(members):
-    stream = io.BytesIO()
-    with zipfile.ZipFile(stream, "w") as archive:
-        for name, content in members:
-            archive.writestr(name, content)
-    return stream.getvalue()
 
 
 def idx_bytes(array):
@@ -249,10 +244,8 @@ def test_a_limit_samples_all_of_a_sorted_source(tmp_path, container):
     )
     assert set(ids(sample)) < set(ids(sample_of(source, 51, 0)))
     assert len(ids(sample_of(source, 301, 0))) == 300
-    whole = {each.id: decode(each.content, [SIZE]).pixels[0].tobytes() for each in source.samples()}
-    assert all(
-        decode(each.content, [SIZE]).pixels[0].tobytes() == whole[each.id] for each in chosen
-    )
+    whole = {each.id: decode(each.content, PLAIN).image.tobytes() for each in source.samples()}
+    assert all(decode(each.content, PLAIN).image.tobytes() == whole[each.id] for each in chosen)
 
 
 def test_every_image_is_as_likely_to_be_sampled():
@@ -273,11 +266,11 @@ def test_a_stream_cannot_be_sampled(scorer):
 def test_arrays_of_the_right_size_take_a_shortcut_that_changes_nothing(rng, shape, target):
     arrays = list(rng.integers(256, size=(3, *shape), dtype=np.uint8))
     for contents in (arrays, np.stack(arrays), list(map(encode, arrays))):
-        fast = decode_batch(contents, [target])
+        fast = decode_batch(contents, [target], PLAIN)
         for row, content in enumerate(contents):
-            slow = decode(content, [target])
-            np.testing.assert_array_equal(fast.stacks[0][row], slow.pixels[0])
-            assert (*fast.sizes[row], fast.formats[row]) == slow[1:]
+            slow = decode(content, PLAIN)
+            np.testing.assert_array_equal(fast.stacks[0][row], target(slow.image))
+            assert (*fast.sizes[row], fast.formats[row]) == (*slow.image.size, slow.format)
 
 
 def test_processes_decode_as_threads_do_with_no_main_guard_and_no_jax(tmp_path):

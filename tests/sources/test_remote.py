@@ -5,8 +5,7 @@ import pytest
 
 from eld_jax import InputError, score, score_to_table
 from eld_jax.sources import remote_file
-from tests.helpers import encode, textures, webdataset, write_parquet
-from tests.sources.test_collections import zip_bytes
+from tests.helpers import encode, textures, webdataset, write_parquet, zip_bytes
 
 IMAGES = textures(12)
 

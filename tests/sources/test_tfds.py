@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 from eld_jax import InputError, read_images, score, score_to_table
-from eld_jax.sources.base import ReadOptions
 from eld_jax.sources.formats.records import READERS
 from eld_jax.sources.formats.tfds_download import prepare_if_missing
 from eld_jax.sources.images import open_images
+from eld_jax.sources.options import ReadOptions
 from eld_jax.sources.skipped import Skipped
 from tests.helpers import column_of, prepare_tfds, textures
 
@@ -153,3 +153,31 @@ def test_resized_imagenet_is_fetched_and_prepared(server, monkeypatch):
     server.requests.clear()
     prepare_if_missing("tfds:imagenet_resized/8x8")
     assert server.requests == []
+
+
+@pytest.mark.parametrize(
+    "split", ["train[:25%]", "train[5:9]", "train[-2:]", "train[:3]+train[10:]", "all"]
+)
+def test_a_slice_holds_what_tfds_gives(root, split):
+    import tensorflow_datasets as tfds
+
+    builder = tfds.builder_from_directory(prepare_tfds(root, IMAGES))
+    expected = sorted(str(each["label"]) for each in builder.as_data_source(split))
+    assert sorted(label for _, label in read_images(f"tfds:textures/small@{split}", 8)) == expected
+
+
+def test_a_table_grows_with_its_slice_and_does_not_shrink(root, scorer):
+    prepare_tfds(root, IMAGES)
+
+    def run(split):
+        return score_to_table(f"tfds:textures/small@train{split}", root / "table", scorer)[:3]
+
+    assert [run("[:4]"), run("[:4]"), run("[:9]")] == [(4, 0, 0), (0, 4, 0), (5, 4, 0)]
+    with pytest.raises(InputError, match="was made with"):
+        run("[:8]")
+
+
+def test_a_changed_byte_of_a_tfrecord_is_noticed(root):
+    path = min(as_tfrecord(prepare_tfds(root, IMAGES)).glob("*train.tfrecord-*"))
+    path.write_bytes(path.read_bytes().replace(b"photo ", b"Photo ", 1))
+    assert "damaged" in next(open_images(root).samples()).cause

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
-from eld_jax import InputError
-from eld_jax.table.plain.scores import read_plain_scores
+from eld_jax import InputError, compare
+from eld_jax.sources.options import ReadOptions
+from eld_jax.table.plain import scores
 
 VALUES = [-1234.5, 2.25, 0.0625]
 
@@ -60,6 +61,10 @@ REFUSED = {
     'energy,path\n1,"a\n2,b\n3,c\n': "row 2: a quote",
     "scorer,raw_score\nflow,1\nvlb,2\n": "mixes values of scorer",
 }
+
+
+def read_plain_scores(path, column=None, kind=None):
+    return scores.read_plain_scores(path, ReadOptions(column), kind)
 
 
 @pytest.fixture
@@ -169,3 +174,52 @@ def test_pickles_are_never_loaded(tmp_path):
             read_plain_scores(tmp_path / name)
     assert read_plain_scores(tmp_path / "c.npz").energies.tolist() == VALUES
     assert not (tmp_path / "ran").exists()
+
+
+LOGP = ["log_probs", "logProb", "Log Likelihood", "loglik", "log p(x)", "lnp", "test_logpx"]
+LOGP += ["log-density", "LOG_PDF", "mean_log_prob", "lprobs", "log10_p", "logps"]
+ENERGY = ["NLL", "neg_log_prob", "-log p", "negative log likelihood", "val_bpd", "Energy (nats)"]
+
+
+@pytest.mark.parametrize("name", LOGP + ENERGY)
+def test_a_name_in_any_spelling_decides_the_sign(read, tmp_path, name):
+    expected = [-2.5, -3.5] if name in LOGP else [2.5, 3.5]
+    assert read(f"label,width,{name}\n0,64,2.5\n1,64,3.5\n").energies.tolist() == expected
+    np.savez(tmp_path / "a.npz", **{name: [2.5, 3.5], "labels": [0, 1]})
+    assert read_plain_scores(tmp_path / "a.npz").energies.tolist() == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "header"),
+    [("a.csv", "ll"), ("a.csv", "likelihood"), ("a.csv", "ELBO"), ("log_probs.txt", "")],
+)
+def test_a_name_that_leaves_the_sign_open_needs_the_option(read, name, header):
+    with pytest.raises(InputError, match="--score-kind logp"):
+        read(f"{header}\n2.5\n3.5\n", name=name)
+    assert read(f"{header}\n2.5\n3.5\n", None, "logp", name=name).energies.tolist() == [-2.5, -3.5]
+
+
+def test_each_side_can_have_its_own_sign(tmp_path, rng):
+    np.save(tmp_path / "logp.npy", -(values := rng.normal(size=50)))
+    kinds = {"score_kind": "logp", "reference_score_kind": "energy"}
+    assert compare(tmp_path / "logp.npy", reference=values, **kinds)[0].eld == 0
+
+
+@pytest.mark.parametrize(
+    "name", ["labels", "class_id", "Target", "mean", "sample_ids", "Unnamed: 0", ""]
+)
+def test_labels_ids_and_means_are_never_scores(read, tmp_path, name):
+    with pytest.raises(InputError, match="no column of scores"):
+        read(f"{name},path\n1,a\n2,b\n")
+    np.savez(tmp_path / "a.npz", np.ones((2, 5)), **{name or "arr_1": [1, 2]})
+    with pytest.raises(InputError, match="scores|neither"):
+        read_plain_scores(tmp_path / "a.npz")
+
+
+def test_a_row_is_a_summary_only_at_the_end(read):
+    assert read("name,energy\nmax,1\nb,2\nc,3\nmean,2\nmax,3\n").energies.tolist() == [1, 2, 3]
+
+
+def test_several_datasets_are_not_taken_as_one(read):
+    with pytest.raises(InputError, match="--by dataset"):
+        read("dataset,energy\nreal,1\nfake,2\n")

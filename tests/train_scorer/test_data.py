@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from eld_jax import InputError
-from eld_jax.sources.base import ReadOptions
 from eld_jax.sources.images import open_images
+from eld_jax.sources.options import ReadOptions
 from tests.helpers import prepare_tfds, textures, write_folder, write_parquet
 from train_scorer.data import pixel_cache
 from train_scorer.data.batches import stream_batches
@@ -73,7 +73,7 @@ def test_with_nothing_held_out_the_reference_stands_in(tmp_path):
 def test_a_disk_that_is_too_small_is_named_at_once(tmp_path, monkeypatch):
     usage = pixel_cache.shutil.disk_usage(tmp_path)._replace(free=1000)
     monkeypatch.setattr(pixel_cache.shutil, "disk_usage", lambda _: usage)
-    with pytest.raises(InputError, match="GB free"):
+    with pytest.raises(InputError, match="MB free"):
         cached(textures(5), tmp_path)
 
 

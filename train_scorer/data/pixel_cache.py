@@ -18,8 +18,9 @@ from eld_jax.files import write_atomically
 from eld_jax.measures.pixels import hash_and_contrast, pixels
 from eld_jax.measures.scorers.scorer import Scorer
 from eld_jax.pipeline.loop import measure_all
-from eld_jax.sources.base import Piece, ReadOptions, Request, Shard, Source
+from eld_jax.sources.base import Piece, Request, Shard, Source
 from eld_jax.sources.batch import Batch, StoredFile, text_column
+from eld_jax.sources.options import ReadOptions
 
 Pixels = UInt8[np.ndarray, "n h w c"]
 
@@ -90,8 +91,8 @@ def _check_room(source: Source, preprocessing: Preprocessing, folder: Path) -> N
     needed, free = (source.count or 0) * preprocessing.dimensions, shutil.disk_usage(folder).free
     if needed > free:
         raise InputError(
-            f"the decoded images of {source.name} need {needed / 1e9:,.1f} GB, and the disk of "
-            f"{folder} has {free / 1e9:,.1f} GB free"
+            f"the decoded images of {source.name} need {needed / 1e6:,.1f} MB, and the disk of "
+            f"{folder} has {free / 1e6:,.1f} MB free"
         )
 
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from eld_jax.measures.scorers.scorer import Scorer
-from eld_jax.sources.base import ReadOptions
 from eld_jax.sources.formats.memory import from_memory
+from eld_jax.sources.options import ReadOptions
 from train_scorer.config import TrainConfig
 from train_scorer.data.lessons import lessons
 from train_scorer.data.pixel_cache import Contents, ImageSet, write_cache

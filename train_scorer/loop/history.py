@@ -4,7 +4,9 @@ import time
 from collections.abc import Mapping
 from pathlib import Path
 
-from tensorboardX import SummaryWriter
+from tensorboardX.event_file_writer import EventsWriter
+from tensorboardX.proto.event_pb2 import Event, SessionLog
+from tensorboardX.summary import scalar
 
 # Each tag's (step, value) pairs.
 Curves = dict[str, list[tuple[int, float]]]
@@ -18,20 +20,25 @@ class History:
 
     def __init__(self, folder: Path | None, curves: Curves, step: int):
         self.curves = curves
-        self._writer = folder and SummaryWriter(
-            str(folder),
+        self._writer = None
+        if folder:
+            folder.mkdir(parents=True, exist_ok=True)
+            # It writes on this thread, so that a full disk is an error here. Its file is named by
+            # the second, so without a suffix a quick resume would write over the last one.
+            self._writer = EventsWriter(str(folder.resolve() / "events"), f".{time.time_ns()}")
             # TensorBoard then drops what a killed run logged after its last checkpoint.
-            purge_step=step + 1,
-            flush_secs=10,
-            # The file is named by the second, so a quick resume would write over the last one.
-            filename_suffix=f".{time.time_ns()}",
-        )
+            self._write(step + 1, session_log=SessionLog(status=SessionLog.START))
 
     def add(self, step: int, values: Mapping[str, float]) -> None:
         for tag, value in values.items():
             self.curves.setdefault(tag, []).append((step, value))
-            if self._writer:
-                self._writer.add_scalar(tag, value, step)
+            self._write(step, summary=scalar(tag, value))
+        if self._writer:
+            self._writer.flush()
+
+    def _write(self, step: int, **content: object) -> None:
+        if self._writer:
+            self._writer.write_event(Event(wall_time=time.time(), step=step, **content))
 
     def add_loss(self, step: int, part: str, terms: Mapping[str, float]) -> None:
         with_total = {**terms, "loss": sum(terms.values())}

@@ -6,6 +6,7 @@ import jax
 import numpy as np
 from jaxtyping import UInt8
 
+from eld_jax.arguments import checked
 from eld_jax.errors import InputError
 from eld_jax.measures.scorers.scorer import Scorer
 from eld_jax.models.base import Sampler
@@ -35,6 +36,7 @@ def sample_batches(
     )
 
 
+@checked
 def sample(
     scorer: Scorer, n: int, *, steps: int = 100, seed: int = 0
 ) -> UInt8[np.ndarray, "n h w c"] | list[str]:

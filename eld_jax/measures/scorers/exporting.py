@@ -5,19 +5,21 @@ import os
 import jax
 import jax.numpy as jnp
 
+from eld_jax.arguments import checked
 from eld_jax.errors import InputError
-from eld_jax.files import as_path, write_atomically
+from eld_jax.files import as_output, write_atomically
 from eld_jax.measures.scorers.scorer import Scorer
 
 PLATFORMS = ("cpu", "cuda", "tpu")
 
 
+@checked
 def export_scorer(scorer: Scorer, output: str | os.PathLike[str]) -> None:
     """Write `scorer.energy_fn`, with its weights and gradient, for any batch size and platform.
 
     An earlier export is replaced. Any other file is refused.
     """
-    path = as_path(output)
+    path = as_output(output)
     if path.exists():
         try:
             jax.export.deserialize(bytearray(path.read_bytes()))

@@ -4,10 +4,10 @@ import dataclasses
 import logging
 import os
 from pathlib import Path
-from typing import get_args
 
 import jax
 
+from eld_jax.arguments import checked
 from eld_jax.errors import InputError
 from eld_jax.measures.scorers import packaged
 from eld_jax.measures.scorers.description import DESCRIPTION
@@ -21,6 +21,7 @@ from eld_jax.options import Precision, Resize
 log = logging.getLogger(__name__)
 
 
+@checked
 def load_scorer(
     scorer: str | os.PathLike[str] | None = None,
     *,
@@ -39,8 +40,6 @@ def load_scorer(
         resize: A filter other than the scorer's own. Its reference then no longer applies.
         batch_size: Images per step, over all devices. It changes speed and memory, not energies.
     """
-    if precision not in get_args(Precision):
-        raise InputError(f"precision must be one of {get_args(Precision)}, not {precision!r}")
     if batch_size is not None and batch_size < 1:
         raise InputError(f"the batch size must be at least 1, not {batch_size}")
 

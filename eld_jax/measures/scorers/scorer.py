@@ -16,6 +16,7 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array, ArrayLike, Float, Float32, UInt8
 
+from eld_jax.arguments import as_array
 from eld_jax.decode.preprocess import LUMA, Preprocessing
 from eld_jax.errors import InputError
 from eld_jax.measures.base import DeviceMeasure
@@ -27,6 +28,7 @@ from eld_jax.models.bounds import StochasticConfig
 from eld_jax.models.registry import model_name
 from eld_jax.nn.cpu_convolutions import for_scoring
 from eld_jax.nn.layers import EXACT, Arithmetic, direct
+from eld_jax.options import BULK_SHARE, OVERSHOOT
 from eld_jax.stats.arrays import is_traced
 from eld_jax.table.reference import Reference
 from eld_jax.table.schema import Origin
@@ -163,7 +165,7 @@ class Scorer:
         """Score 8-bit images of shape `image_shape`. `eld_jax.score` takes any others."""
         if is_traced(images):
             raise InputError("under jit, vmap or grad, use scorer.energy_fn(images / 255)")
-        pixels = np.asarray(images)
+        pixels = as_array(images)
         if pixels.dtype != np.uint8 or pixels.shape[1:] != self.image_shape:
             raise InputError(
                 f"a scorer takes uint8 [n, {str(self.image_shape)[1:-1]}], not {pixels.dtype} "
@@ -192,6 +194,7 @@ class Scorer:
 
         The value is that of the images rounded to 8 bits, as if they had been saved. The gradient
         is that of the density blurred by half a level, which follows the trend across levels.
+        Images in another range are refused, and under a transformation their energy is NaN.
         """
         pixels = _as_floats(images)
         if pixels.shape[-3:] != self.image_shape:
@@ -199,7 +202,8 @@ class Scorer:
                 f"energy_fn takes images of shape {self.image_shape}, not {pixels.shape[-3:]}; "
                 "scorer.preprocess resizes them"
             )
-        return self._pure_core(pixels.reshape(-1, *self.image_shape)).reshape(pixels.shape[:-3])
+        energies = self._pure_core(pixels.reshape(-1, *self.image_shape))
+        return energies.reshape(pixels.shape[:-3]) + _nan_unless_in_range(pixels)
 
     def preprocess(self, images: Float[ArrayLike, "*batch H W C"]) -> Float[Array, "*batch h w c"]:
         """Resize gray or RGB floats on the device, with the filter that files get."""
@@ -207,6 +211,9 @@ class Scorer:
         if pixels.ndim < 3 or pixels.shape[-1] not in (1, 3):
             raise InputError(f"preprocess takes [..., h, w, 1 or 3], not {list(pixels.shape)}")
         height, width, channels = self.image_shape
+        spoilt = _nan_unless_in_range(pixels)[..., None, None, None]
+        # Overshoot is cut off, as in a saved image, and its gradient is kept.
+        pixels = pixels + jax.lax.stop_gradient(pixels.clip(0, 1) - pixels)
         if pixels.shape[-1] > channels:
             pixels = jnp.matmul(pixels, jnp.array(LUMA)[:, None], precision=EXACT)
         rows = self.preprocessing.resize_weights(pixels.shape[-3], height)
@@ -214,14 +221,14 @@ class Scorer:
         pixels = jnp.einsum("...hwc,ih,jw->...ijc", pixels, rows, columns, precision=EXACT)
         if self.preprocessing.resize == "bicubic":  # It overshoots at edges.
             pixels = pixels.clip(0, 1)
-        return jnp.broadcast_to(pixels, (*pixels.shape[:-1], channels))
+        return jnp.broadcast_to(pixels + spoilt, (*pixels.shape[:-1], channels))
 
 
 # A well-trained model knows that pixels come in 256 levels. Its energy is several dB/dim higher
 # between them, and its slope at them says little. Half a level of blur hides them.
 @jax.custom_jvp
 def _at_levels(exact: EnergyFunction, smooth: EnergyFunction, images: Images) -> Float[Array, " n"]:
-    return exact(jnp.round(images * 255) / 255)
+    return exact(jnp.round(images.clip(0, 1) * 255) / 255)
 
 
 @_at_levels.defjvp
@@ -239,8 +246,24 @@ class _Settings:
         return hash((self.values["config"], self.values["precision"]))
 
 
+def _nan_unless_in_range(pixels: Float[Array, "*batch h w c"]) -> Float[Array, "*batch"]:
+    """Otherwise 0. What is not traced can be refused outright."""
+    is_far = jnp.abs(pixels - 0.5) > 0.5 + OVERSHOOT
+    is_wrong = is_far.mean(axis=(-3, -2, -1)) > BULK_SHARE
+    if not is_traced(is_wrong) and is_wrong.any():
+        raise InputError(
+            f"expected floats in [0, 1], and these run from {np.min(pixels):.3g} to "
+            f"{np.max(pixels):.3g}; rescale them, or use eld_jax.score with value_range= or "
+            "normalised= (--value-range or --normalised)"
+        )
+    return jnp.where(is_wrong, jnp.nan, 0.0).astype(pixels.dtype)
+
+
 def _as_floats(images: ArrayLike) -> Array:
-    pixels = jnp.asarray(images)
+    pixels = images if isinstance(images, jax.Array) else as_array(images)
+    if not np.can_cast(pixels.dtype, np.float64):
+        raise InputError(f"expected an array of floats, not {type(images).__name__}")
+    pixels = jnp.asarray(pixels)
     if not jnp.issubdtype(pixels.dtype, jnp.floating):
         raise InputError(f"expected floats in [0, 1], not {pixels.dtype}; divide by 255")
     return pixels.astype(jnp.float32)

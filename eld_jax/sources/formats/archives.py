@@ -1,7 +1,7 @@
 """What tar and zip archives share: a list of their images, from which workers read any part."""
 
 import posixpath
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any, NamedTuple
@@ -13,17 +13,32 @@ from jaxtyping import Int
 
 from eld_jax.decode.pictures import Content
 from eld_jax.decode.pixels import UnusableImage
-from eld_jax.sources import sidecars
-from eld_jax.sources.base import PIECE_BYTES, Piece, ReadOptions, Request
+from eld_jax.sources import kinds, sidecars
+from eld_jax.sources.base import PIECE_BYTES, Piece, Request
 from eld_jax.sources.batch import Batch, Offsets, StoredFile, printable
-from eld_jax.sources.formats import loose_files
+from eld_jax.sources.formats.loose_files import RAW_FILE
+from eld_jax.sources.inventory import Inventory, sort_out
+from eld_jax.sources.kinds import Kind
+from eld_jax.sources.left_out import LeftOut
+from eld_jax.sources.metadata_files import Metadata, is_metadata
+from eld_jax.sources.names import root_keys
+from eld_jax.sources.options import ReadOptions
+from eld_jax.sources.window import Window
 
 MAX_BYTES = 2**30
 TOO_LARGE = "is over the limit of 1 GiB for an image in an archive"
+_SAMPLED_FOR_COLUMNS = 8
 
 # How to get a member: its bytes, the reason why it has none, or numbers for the archive's reader.
-Member = bytes | str | tuple[int, ...]
-Opener = Callable[[], AbstractContextManager[Callable[[Any], Content]]]
+Way = bytes | str | tuple[int, ...]
+ReadStored = Callable[[Any], Content]
+Opener = Callable[[], AbstractContextManager[ReadStored]]
+
+
+class Member(NamedTuple):
+    name: str
+    size: int
+    way: Any
 
 
 class Entry(msgspec.Struct, array_like=True):
@@ -32,32 +47,142 @@ class Entry(msgspec.Struct, array_like=True):
     image: Any
     beside: dict[str, Any]
     label: str | None
+    record: sidecars.Record | None = None
     is_labelled: bool = False
+
+    def gather(self, read: ReadStored, options: ReadOptions) -> sidecars.Gathered:
+        """`label` is always among the columns, if there is one."""
+
+        def read_beside(suffix: str) -> bytes | None:
+            way = self.beside.get(suffix, "")
+            content = way if isinstance(way, (bytes, str)) else read(way)
+            return content if isinstance(content, bytes) else None
+
+        asked = ("label", *options.columns) if self.beside or self.record else ()
+        return sidecars.gather(read_beside, self.beside, self.record, asked, options.with_sidecars)
+
+    def label_from(self, found: sidecars.Gathered) -> str | None:
+        return self.label if self.is_labelled else found.columns.get("label") or self.label
+
+
+class Inner(NamedTuple):
+    """A container in the archive. `is_owned` if it lies beside an image of its name."""
+
+    member: Member
+    kind: Kind
+    entry: Entry
+    is_owned: bool
 
 
 class Listing(NamedTuple):
-    """Some images of an archive. The entries are packed, so that they travel as one column."""
+    """Some of an archive's content. The entries are packed, so that they travel as one column.
+
+    Attributes:
+        strays: Keys of the files whose images are not in this listing.
+        columns: Those that its first images have.
+    """
 
     names: pa.StringArray
     entries: pa.LargeBinaryArray
     sizes: Int[np.ndarray, " n"]
-
-    @classmethod
-    def of(cls, names: list[str], entries: list[Entry], sizes: list[int]) -> "Listing":
-        packed = pa.array(list(map(msgspec.msgpack.encode, entries)), pa.large_binary())
-        return cls(pa.array(names, pa.string()), packed, np.array(sizes, np.int64))
+    inner: list[Inner]
+    left_out: list[LeftOut]
+    strays: np.ndarray
+    columns: list[str]
+    has_metadata: bool
+    with_sidecars: int
 
     def pieces(
         self, file: StoredFile, first_row: int, opener: Opener, options: ReadOptions, ask: Request
     ) -> Iterator[Piece]:
+        """Of its own images."""
         ids = file.ids(self.names)
-        chosen = np.flatnonzero(ask.wanted(ids))
+        chosen = np.flatnonzero(ask.wanted(ids)) if len(ids) else np.empty(0, int)
         ends, start = np.cumsum(self.sizes[chosen]), 0
         while start < len(chosen):
             fitting = ends.searchsorted(ends[start] + PIECE_BYTES)
             rows = chosen[start : (start := min(fitting, start + ask.most))]
             packed = self.entries.take(rows)
             yield partial(_read, opener, options, file, first_row + rows, ids.take(rows), packed)
+
+
+class Archive(NamedTuple):
+    """How to look into the members of one."""
+
+    title: str
+    identify: Callable[[Member], Kind]
+    read: ReadStored
+    has_columns: bool = False
+
+    def content(self, member: Member) -> bytes:
+        """Empty if it has none."""
+        content = member.way if isinstance(member.way, (bytes, str)) else self.read(member.way)
+        return content if isinstance(content, bytes) else b""
+
+    def sort_out(self, members: Sequence[Member], options: ReadOptions) -> Inventory:
+        names = [each.name for each in members]
+        found = sort_out(
+            names,
+            lambda indices: (self.identify(members[index]) for index in indices),
+            lambda index: members[index].size,
+            options,
+            has_columns=self.has_columns,
+        )
+        if refusal := found.refusal(self.title, names):
+            raise refusal
+        return found
+
+    def listing(
+        self,
+        members: Sequence[Member],
+        found: Inventory,
+        options: ReadOptions,
+        labels: dict[str, Any] | None = None,
+    ) -> Listing:
+        """`labels`, by name, take the place of any others."""
+        tables = {members[i].name: members[i] for i in found.kinds if is_metadata(members[i].name)}
+
+        def place(name: str) -> Window:
+            content = self.content(tables[name])
+            return Window(content, 0, len(content), f"{self.title}:{name}")
+
+        metadata = Metadata(tables, place, options)
+
+        def entry(index: int) -> Entry:
+            name, size, way = members[index]
+            beside = {
+                suffix: members[other].way
+                for suffix, other in found.beside.get(index, {}).items()
+                if sidecars.is_needed(suffix, options)
+                if members[other].size <= sidecars.MAX_BYTES
+            }
+            way = RAW_FILE if found.kinds.get(index) is kinds.RAW else way
+            label = name.rpartition("/")[0] or None
+            if labels is not None:
+                label = sidecars.as_text(labels.get(name))
+            image = TOO_LARGE if size > MAX_BYTES else way
+            return Entry(image, beside, label, metadata.records.get(name), labels is not None)
+
+        columns = dict(metadata.columns)
+        for index in found.images[:_SAMPLED_FOR_COLUMNS]:
+            columns |= dict.fromkeys(beside := found.beside.get(index, {}))
+            if "json" in beside:
+                columns |= dict.fromkeys(sidecars.parsed(self.content(members[beside["json"]])))
+        packed = [msgspec.msgpack.encode(entry(index)) for index in found.images]
+        return Listing(
+            pa.array([members[index].name for index in found.images], pa.string()),
+            pa.array(packed, pa.large_binary()),
+            np.array([members[index].size for index in found.images], np.int64),
+            [
+                Inner(members[i], found.kinds[i], entry(i), i in found.owned)
+                for i in found.with_role("container")
+            ],
+            [each for each in found.left_out if each.name not in tables or not metadata.columns],
+            root_keys(pa.array([members[index].name for index in found.strays], pa.string())),
+            list(columns),
+            bool(metadata.columns),
+            sum(index in found.beside for index in found.images),
+        )
 
 
 def _read(
@@ -69,30 +194,18 @@ def _read(
     packed: pa.LargeBinaryArray,
 ) -> Batch:
     entries = list(map(msgspec.msgpack.Decoder(Entry).decode, packed.to_pylist()))
-    with opener() as read_stored:
-
-        def read(member: Member) -> Content:
-            if isinstance(member, (bytes, str)):
-                return member if isinstance(member, bytes) else UnusableImage(member)
-            return read_stored(member)
-
-        def read_beside(entry: Entry, suffix: str) -> bytes | None:
-            content = read(entry.beside[suffix]) if suffix in entry.beside else None
-            return content if isinstance(content, bytes) else None
-
-        contents, found, files = [], [], []
+    contents: list[Content] = []
+    found = []
+    with opener() as read:
         for entry in entries:
-            contents.append(read(entry.image))
-            beside = partial(read_beside, entry)
-            asked = ("label", *options.columns) if entry.beside else ()
-            found.append(sidecars.read_columns(beside, asked))
-            if options.with_sidecars:
-                files.append(sidecars.read_files(beside, entry.beside))
-    labels = [
-        entry.label if entry.is_labelled else own.get("label") or entry.label
-        for entry, own in zip(entries, found, strict=True)
-    ]
-    columns = {name: [own.get(name) for own in found] for name in options.columns}
+            if isinstance(way := entry.image, str):
+                contents.append(UnusableImage(way))
+            else:
+                contents.append(way if isinstance(way, bytes) else read(way))
+            found.append(entry.gather(read, options))
+    labels = list(map(Entry.label_from, entries, found))
+    columns = {name: [own.columns.get(name) for own in found] for name in options.columns}
+    files = [own.files for own in found] if options.with_sidecars else []
     return Batch(file.rows(offsets, labels, ids), contents, columns, files)
 
 
@@ -101,7 +214,3 @@ def plain_name(name: str) -> str:
     if name.startswith((".", "/")) or name.endswith("/") or "/." in name or "//" in name:
         name = posixpath.normpath(f"/{name}").lstrip("/")
     return printable(name)
-
-
-def is_image(name: str) -> bool:
-    return name.lower().endswith(loose_files.SUFFIXES)

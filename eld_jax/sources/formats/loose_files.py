@@ -1,62 +1,127 @@
-"""Images that are each a file of their own. An image's label is the folder that it lies in."""
+"""Images that are each a file of their own."""
 
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import compress
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import xxhash
 
+from eld_jax.decode.pictures import Content
+from eld_jax.decode.pixels import UnusableImage
 from eld_jax.sources import sidecars
-from eld_jax.sources.base import Piece, ReadOptions, Request, Shard, everything
-from eld_jax.sources.batch import BUILT_IN_COLUMNS, SCHEMA, Batch, StoredFile, printable
+from eld_jax.sources.base import Piece, Request, Shard, everything
+from eld_jax.sources.batch import SCHEMA, Batch, StoredFile, printable
+from eld_jax.sources.options import ReadOptions
 from eld_jax.sources.remote import Location
 
-# HEIC and JPEG XL cannot be decoded. They are listed so as to be reported, not passed over.
-SUFFIXES = (
-    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".apng", ".webp", ".tif", ".tiff", ".gif", ".bmp"),
-    *(".ppm", ".pgm", ".pbm", ".pnm", ".avif", ".jp2", ".heic", ".heif", ".jxl"),
-)
+RAW_FILE = "is a camera raw file; convert it to PNG or JPEG"
 # A few large photographs must still spread over the workers.
 _SHARDS, _LEAST_FILES, _MOST_FILES = 128, 4, 256
 
 
-def open_shards(root: Location, names: list[str], options: ReadOptions) -> list[Shard]:
-    size = min(max(len(names) // _SHARDS, _LEAST_FILES), _MOST_FILES)
-    parts = (names[start : start + size] for start in range(0, len(names), size))
-    travels = isinstance(root, Path)
-    return [
-        Shard(partial(_pieces, root, part, options), None, len(part), travels) for part in parts
-    ]
+class Extra(NamedTuple):
+    """What an image has besides its name. `beside` are names too, by their suffixes."""
+
+    beside: Mapping[str, str] = {}
+    record: sidecars.Record | None = None
+    id: str | None = None
+    is_raw: bool = False
 
 
-def _pieces(
-    root: Location, names: list[str], options: ReadOptions, request: Request
-) -> Iterator[Piece]:
-    if request.wanted is not everything:
-        names = list(compress(names, request.wanted(pa.array(list(map(printable, names))))))
-    for start in range(0, len(names), request.most):
-        yield partial(_read, root, names[start : start + request.most], options)
+_NOTHING = Extra()
 
 
-def _read(root: Location, names: list[str], options: ReadOptions) -> Batch:
-    paths = [root / name for name in names]
-    ids, sizes, stamps = zip(*map(StoredFile.of, paths, names), strict=True)
-    labels = [each.rpartition("/")[0] or None for each in ids]
-    offsets = np.zeros(len(ids), np.int64)
-    rows = pa.record_batch([ids, labels, ids, offsets, sizes, stamps], schema=SCHEMA)
-    beside = [partial(_beside, root, name) for name in names]
-    asked = [name for name in options.columns if name not in BUILT_IN_COLUMNS]
-    found = [sidecars.read_columns(read, asked) for read in beside] if asked else []
-    files = [sidecars.read_files(read) for read in beside] if options.with_sidecars else []
-    return Batch(rows, paths, {name: [own.get(name) for own in found] for name in asked}, files)
+@dataclass(frozen=True)
+class LooseFiles:
+    """A label is that of a record, or the folder below `common`, or else in a file beside it."""
+
+    root: Location
+    names: Sequence[str]
+    options: ReadOptions
+    extras: Mapping[int, Extra] = field(default_factory=dict)
+    common: str = ""
+
+    def shards(self) -> list[Shard]:
+        size = min(max(len(self.names) // _SHARDS, _LEAST_FILES), _MOST_FILES)
+        parts = (self._some(range(i, i + size)) for i in range(0, len(self.names), size))
+        travels = isinstance(self.root, Path)
+        return [Shard(part._pieces, None, len(part.names), travels) for part in parts]
+
+    def files(self) -> Iterator[StoredFile]:
+        return (self._file(row, self.root / name)[0] for row, name in enumerate(self.names))
+
+    def _some(self, rows: Sequence[int]) -> "LooseFiles":
+        names = [self.names[row] for row in rows if row < len(self.names)]
+        extras = {
+            i: self.extras[r] for i, r in enumerate(rows if self.extras else ()) if r in self.extras
+        }
+        return LooseFiles(self.root, names, self.options, extras, self.common)
+
+    def _ids(self) -> list[str]:
+        ids = list(map(printable, self.names))
+        for row, extra in self.extras.items():
+            ids[row] = extra.id or ids[row]
+        return ids
+
+    def _pieces(self, request: Request) -> Iterator[Piece]:
+        rows: Sequence[int] = range(len(self.names))
+        if request.wanted is not everything:
+            rows = list(compress(rows, request.wanted(pa.array(self._ids()))))
+        if len(rows) == len(self.names) <= request.most:
+            yield self._read
+            return
+        for start in range(0, len(rows), request.most):
+            yield self._some(rows[start : start + request.most])._read
+
+    def _file(self, row: int, path: Location) -> tuple[StoredFile, str | None]:
+        """With its label. One from another file is part of the mark, so that a rerun follows it."""
+        file = StoredFile.of(path, self.names[row])
+        folder = file.name[len(self.common) :].rpartition("/")[0] or None
+        if (extra := self.extras.get(row)) is None:
+            return file, folder
+        beside = {s: extra.beside[s] for s in sidecars.LABEL_SUFFIXES if s in extra.beside}
+        read = partial(self._read_beside, {} if folder else beside)
+        label = sidecars.gather(read, (), extra.record, ["label"], False).columns.get("label")
+        if label is None:
+            return file, folder
+        return file._replace(mark=file.mark ^ xxhash.xxh32_intdigest(label.encode())), label
+
+    def _read(self) -> Batch:
+        paths = [self.root / name for name in self.names]
+        files, labels = zip(*map(self._file, range(len(paths)), paths), strict=True)
+        names, *about = zip(*files, strict=True)
+        offsets = np.zeros(len(paths), np.int64)
+        ids = self._ids() if self.extras else names
+        rows = pa.record_batch([ids, labels, names, offsets, *about], schema=SCHEMA)
+        contents: list[Content] = [*paths]
+        for row in (row for row, extra in self.extras.items() if extra.is_raw):
+            contents[row] = UnusableImage(RAW_FILE)
+        asked, whole = [n for n in self.options.columns if n != "label"], self.options.with_sidecars
+        if not (asked or whole):
+            return Batch(rows, contents)
+        extras = (self.extras.get(row, _NOTHING) for row in range(len(paths)))
+        found = [
+            sidecars.gather(partial(self._read_beside, e.beside), e.beside, e.record, asked, whole)
+            for e in extras
+        ]
+        columns = {name: [each.columns.get(name) for each in found] for name in asked}
+        return Batch(rows, contents, columns, [each.files for each in found] if whole else ())
+
+    def _read_beside(self, beside: Mapping[str, str], suffix: str) -> bytes | None:
+        if suffix not in beside or not (path := self.root / beside[suffix]).is_file():
+            return None
+        with path.open("rb") as stream:
+            content = stream.read(sidecars.MAX_BYTES + 1)
+        return content if len(content) <= sidecars.MAX_BYTES else None
 
 
-def _beside(root: Location, name: str, suffix: str) -> bytes | None:
-    path = root / f"{posixpath.splitext(name)[0]}.{suffix}"
-    if not path.is_file():
-        return None
-    with path.open("rb") as stream:
-        return stream.read(sidecars.MAX_BYTES)
+def common_folder(names: Sequence[str]) -> str:
+    """With its last slash."""
+    start = posixpath.commonprefix([*map(printable, names)])
+    return start[: start.rfind("/") + 1]

@@ -8,17 +8,27 @@ from pathlib import Path
 from eld_jax.sources.formats.parquet import open_parquet
 
 _RECORDS_PER_READ = 256
+_CRC_MASK = 0xA282EAD8
 
 
 def _tfrecord(path: Path) -> Iterator[bytes]:
-    """A record is its length, a checksum, its data and a checksum. Those are not checked."""
+    """A record is its length, a checksum, its data and a checksum."""
     size = path.stat().st_size
     with path.open("rb") as stream:
         while len(header := stream.read(12)) == 12:
-            (length,) = struct.unpack_from("<Q", header)
+            (length,) = struct.unpack("<Q", _checked(header))
             if stream.tell() + length + 4 > size:
                 return
-            yield stream.read(length + 4)[:length]
+            yield _checked(stream.read(length + 4))
+
+
+def _checked(block: bytes) -> bytes:
+    import google_crc32c
+
+    crc = google_crc32c.value(data := block[:-4])
+    if ((crc >> 15 | crc << 17) + _CRC_MASK) % 2**32 != int.from_bytes(block[-4:], "little"):
+        raise ValueError("a record is damaged")
+    return data
 
 
 def _array_record(path: Path) -> Iterator[bytes]:

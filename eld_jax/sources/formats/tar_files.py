@@ -1,228 +1,288 @@
 """Tar archives: WebDataset shards, or plain folders of images.
 
-A label is the `.cls` file, the JSON's `label`, or the folder.
+A sample's files are usually neighbours, and then the archive is sorted out a stretch at a time.
+Where they prove to be apart, it is sorted out whole.
 """
 
-import bz2
-import gzip
-import logging
-import lzma
+import io
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
-from functools import cache, partial
-from itertools import count
-from pathlib import Path
+from contextlib import ExitStack, contextmanager, nullcontext
+from functools import partial
+from itertools import groupby
 from typing import IO, Any, NamedTuple
 
-import numpy as np
-import pyarrow as pa
-
-from eld_jax.errors import Unreadable, reading
-from eld_jax.sources import sidecars
-from eld_jax.sources.base import PIECE_BYTES, Piece, ReadOptions, Request, Shard
+from eld_jax.errors import InputError, Unreadable, reading
+from eld_jax.sources import kinds, sidecars
+from eld_jax.sources.base import PIECE_BYTES, Piece, Request, Shard, at_hand
 from eld_jax.sources.batch import StoredFile
 from eld_jax.sources.formats import archives
-from eld_jax.sources.formats.archives import Entry, Listing
+from eld_jax.sources.formats.archives import Archive, Listing, Member, ReadStored
+from eld_jax.sources.formats.nested import MOST_HELD_BYTES, OpenInner, Walk, copied
+from eld_jax.sources.formats.raw_arrays import read_up_to
 from eld_jax.sources.formats.tar_headers import CUT_SHORT, Header, headers
-from eld_jax.sources.locate import is_hidden
-from eld_jax.sources.remote import Location
-from eld_jax.sources.sampling import among, id_keys
+from eld_jax.sources.formats.tiff_stacks import identify_member
+from eld_jax.sources.keys import KeySet
+from eld_jax.sources.metadata_files import is_metadata
+from eld_jax.sources.names import is_mask, root_keys, root_of, stem_of
+from eld_jax.sources.options import ReadOptions
+from eld_jax.sources.window import Place, Window, is_local
 
-log = logging.getLogger(__name__)
-
-SUFFIXES = (".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
-_UNPACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"\xfd7zXZ": lzma.open, b"BZh": bz2.open}
-# More files than this with one key are not one sample, and are not held together.
-_MAX_GROUP = 64
-_LISTED_AT_ONCE = 4096
-
-
-class _File(NamedTuple):
-    """`a/b.seg.png` has the key `a/b` and the suffix `seg.png`, as in WebDataset."""
-
-    name: str
-    key: str
-    suffix: str
-    header: Header
-    member: archives.Member
+_NO_FILE = "is a link, or not a regular file"
+_LISTED_AT_ONCE = 8192
+# Enough of a stream to tell whether its samples are together.
+_FIRST_BYTES = 2**24
+_FEW_STRAYS = 2
+_READ_IN_TURN = (kinds.TAR, kinds.ZIP, kinds.STACK, kinds.CIFAR)
 
 
 class _Stretch(NamedTuple):
-    """`rest` is where the next begins, and how many files the sample before it has."""
-
-    listing: Listing
-    passed_over: set[str]
-    rest: tuple[int, int] | None = None
+    members: list[Member]
+    is_last: bool
     damage: Unreadable | None = None
 
 
-def open_shard(path: Location, name: str, options: ReadOptions) -> Shard:
-    file = StoredFile.of(path, name)
-    return Shard(partial(_pieces, path, file, options), file)
+def open_shard(inner: OpenInner, path: Place, file: StoredFile, options: ReadOptions) -> Shard:
+    return Shard(partial(_pieces, inner, path, file, options), file)
 
 
 def _pieces(
-    path: Location, file: StoredFile, options: ReadOptions, request: Request
+    inner: OpenInner, path: Place, file: StoredFile, options: ReadOptions, request: Request
 ) -> Iterator[Piece]:
-    repeats, row = _Repeats(), 0
+    walk = Walk(str(path), file, options, request, inner)
     with reading(path), path.open("rb") as raw:
-        start = raw.read(6)
+        unpack = kinds.unpacker(raw.read(6))
         raw.seek(0)
-        unpack = next((way for mark, way in _UNPACKERS.items() if start.startswith(mark)), None)
-        opener: archives.Opener = partial(_opened, path)
-        if unpack is None and isinstance(path, Path):
-            stretches = _listed_by_workers(path, file.size, options, request)
-        else:  # Going back would fetch or decompress it again, so its content is taken on the way.
-            stream, length = (unpack(raw), 0) if unpack else (raw, file.size)
-            files = _files(headers(stream, length=length), partial(_taken, stream))
-            stretches = _stretches(path, files, options, most_bytes=PIECE_BYTES)
-            opener = nullcontext  # type: ignore[assignment]
-        for listing, passed_over, _, damage in stretches:
-            for suffix in sorted(passed_over):
-                _notice_passed_over(suffix)
-            listing = listing._replace(names=repeats.told_apart(listing.names))
-            yield from listing.pieces(file, row, opener, options, request)
-            row += len(listing.names)
-            if damage:
-                raise damage
+        if unpack is None and is_local(path):
+            job = partial(_list_in_place, path, file.size, options, bool(request.glance))
+            listings, damage = request.run(job)
+            for listing, share in listings:
+                yield from walk.through(listing, partial(_opened, path), partial(_at, path), share)
+        else:
+            stream = _Stream(path, raw, unpack, file.size, options)
+            damage = yield from stream.pieces(walk, bool(request.glance))
+    walk.finish()
+    if damage:
+        raise damage
 
 
-def _listed_by_workers(
-    path: Path, length: int, options: ReadOptions, request: Request
-) -> Iterator[_Stretch]:
-    rest: tuple[int, int] | None = 0, 1
-    while rest:
-        yield (stretch := request.run(partial(_list, path, length, options, *rest)))
-        rest = stretch.rest
+def _list_in_place(
+    path: Place, length: int, options: ReadOptions, is_glance: bool
+) -> tuple[list[tuple[Listing, float]], Unreadable | None]:
+    """Each listing with the share of the archive that ends with it."""
+    with reading(path), path.open("rb") as stream:
+
+        def identify(member: Member) -> kinds.Kind:
+            if isinstance(member.way, str):
+                return _of_link(member)
+            window = Window.onto(path, member.way[0], member.size, member.name)
+            return identify_member(member.name, member.size, window.open)
+
+        def stretches(most: float) -> Iterator[_Stretch]:
+            members = _members(headers(stream, 0, length), lambda _, each: (each.start, each.size))
+            return _stretches(path, members, most)
+
+        archive = Archive(str(path), identify, partial(_read, stream), has_columns=True)
+        listings, order = [], _Order()
+        for members, is_last, damage in stretches(_LISTED_AT_ONCE):
+            share = 1.0 if is_last else stream.tell() / length
+            listings.append((listing := _listing(archive, members, options), share))
+            if is_glance:
+                break
+            if not order.holds(listing, is_alone=is_last and len(listings) == 1):
+                ((members, _, damage),) = stretches(float("inf"))
+                return [(_listing(archive, members, options), 1.0)], damage
+        return listings, damage
 
 
-def _list(path: Path, length: int, options: ReadOptions, position: int, usual: int) -> _Stretch:
-    with reading(path), path.open("rb", buffering=0) as stream:
-        files = _files(headers(stream, position, length), lambda _, each: (each.start, each.size))
-        return next(_stretches(path, files, options, usual))
+class _Stream:
+    """An archive in which going back would fetch or decompress it again."""
+
+    def __init__(self, path: Place, raw: IO[bytes], unpack: Any, size: int, options: ReadOptions):
+        self._path, self._raw, self._size, self._options = path, raw, size, options
+        self._stream: IO[bytes] = unpack(raw) if unpack else raw
+        self._length = 0 if unpack else size
+        self._kinds: dict[Any, kinds.Kind] = {}
+        self._copies: dict[Any, Window] = {}
+        self._archive = Archive(str(path), self._identify, self._read, has_columns=True)
+
+    def pieces(self, walk: Walk, is_glance: bool) -> Any:
+        """In one pass, unless its start suggests that samples are apart. Returns any damage."""
+        order, is_first = _Order(), True
+        with ExitStack() as copies:
+            members = _members(self._headers(), partial(self._take, copies))
+            first_bytes = PIECE_BYTES if is_glance else _FIRST_BYTES
+            for stretch in _stretches(self._path, members, _LISTED_AT_ONCE, first_bytes):
+                listing = _listing(self._archive, stretch.members, self._options)
+                if is_first and not (stretch.is_last or is_glance or self._is_orderly(listing)):
+                    break
+                if (
+                    not order.holds(listing, is_alone=is_first and stretch.is_last)
+                    and not is_glance
+                ):
+                    raise InputError(
+                        f"{self._path} starts with each sample's files together, and later has "
+                        "them apart; give it as a local, uncompressed tar, or unpack it"
+                    )
+                share = 1.0 if stretch.is_last else self._raw.tell() / max(self._size, 1)
+                yield from walk.through(listing, nullcontext, self._locate, share)  # type: ignore[arg-type]
+                copies.close()
+                self._copies.clear()
+                self._kinds.clear()
+                is_first = False
+            else:
+                return stretch.damage
+        self._copies.clear()
+        (stretch,) = _stretches(self._path, _members(self._headers(), self._note), float("inf"))
+        listing = _listing(self._archive, stretch.members, self._options)
+        pieces = walk.through(listing, lambda: nullcontext(self._read), self._locate)
+        yield from (at_hand(piece()) for piece in pieces)
+        return stretch.damage
+
+    def _is_orderly(self, listing: Listing) -> bool:
+        """Images with nothing beside them may have it later. Only a second download would tell."""
+        is_complete = 2 * listing.with_sidecars >= len(listing.names) or not is_local(self._path)
+        return is_complete and len(listing.strays) <= _FEW_STRAYS and not listing.has_metadata
+
+    def _headers(self) -> Iterator[Header]:
+        return headers(self._stream, length=self._length)
+
+    def _read(self, span: tuple[int, int]) -> bytes:
+        return _read(self._stream, span)
+
+    def _take(self, copies: ExitStack, name: str, header: Header) -> Any:
+        span = header.start, header.size
+        is_image = name.lower().endswith(kinds.IMAGE_SUFFIXES)
+        if header.size <= (archives.MAX_BYTES if is_image else MOST_HELD_BYTES):
+            return _read(self._stream, span)
+        if is_image:
+            return archives.TOO_LARGE
+        self._stream.seek(header.start)
+        window, _ = copies.enter_context(copied(self._stream, header.size, name))
+        if window.size < header.size:
+            raise ValueError(CUT_SHORT)
+        self._kinds[span] = kind = identify_member(name, header.size, window.open)
+        if kind.role == "image" or is_metadata(name):
+            with window.open() as stream:
+                return stream.read() if header.size <= archives.MAX_BYTES else archives.TOO_LARGE
+        self._copies[span] = window
+        return span
+
+    def _note(self, name: str, header: Header) -> Any:
+        """In the first of two passes, only what will be needed out of order is kept."""
+        span, suffix = (header.start, header.size), name.rpartition(".")[2].lower()
+        is_image = name.lower().endswith(kinds.IMAGE_SUFFIXES)
+        if is_image and not (self._options.with_sidecars and is_mask(name)):
+            return span
+        with ExitStack() as copies:
+            way = self._take(copies, name, header)
+        self._copies.clear()
+        if not isinstance(way, bytes):
+            return way
+        kind = self._identify(Member(name, header.size, way))
+        is_kept = is_metadata(name) or sidecars.is_needed(suffix, self._options)
+        if is_kept and (is_image or kind.role != "image") and kind not in _READ_IN_TURN:
+            return way
+        self._kinds[span] = kind
+        return span
+
+    def _identify(self, member: Member) -> kinds.Kind:
+        if isinstance(member.way, str):
+            return _of_link(member)
+        if isinstance(member.way, bytes):
+            return identify_member(member.name, member.size, partial(io.BytesIO, member.way))
+        return self._kinds[member.way]
+
+    @contextmanager
+    def _locate(self, member: Member, title: str) -> Iterator[tuple[Window, bool]]:
+        if isinstance(member.way, str):
+            raise Unreadable(title, f"it {member.way}")
+        if isinstance(member.way, bytes):
+            yield Window(member.way, 0, member.size, title), True
+        elif copy := self._copies.get(member.way):
+            yield Window.onto(copy, 0, member.size, title), False
+        else:
+            self._stream.seek(member.way[0])
+            with copied(self._stream, member.size, title) as located:
+                yield located
 
 
-def _files(
-    found: Iterator[Header], member: Callable[[str, Header], archives.Member]
-) -> Iterator[_File]:
+def _of_link(member: Member) -> kinds.Kind:
+    """One that is named as an image is reported as skipped."""
+    return kinds.IMAGE if member.name.lower().endswith(kinds.SUFFIXES) else kinds.TEXT
+
+
+def _members(found: Iterator[Header], way: Callable[[str, Header], Any]) -> Iterator[Member]:
     for header in found:
-        if is_hidden(name := archives.plain_name(header.name)):
-            continue
-        folder, _, base = name.rpartition("/")
-        stem, _, suffix = base.partition(".")
-        way: archives.Member = "is a link, or not a regular file"
-        if header.is_file:
-            way = archives.TOO_LARGE if header.size > archives.MAX_BYTES else member(name, header)
-        yield _File(name, f"{folder}/{stem}", suffix.lower(), header, way)
+        name = archives.plain_name(header.name)
+        yield Member(name, header.size, way(name, header) if header.is_file else _NO_FILE)
 
 
-def _taken(stream: IO[bytes], name: str, header: Header) -> archives.Member:
-    is_needed = archives.is_image(name) or header.size <= sidecars.MAX_BYTES
-    return _read(stream, (header.start, header.size)) if is_needed else archives.TOO_LARGE
+def _stretches(
+    path: Place, members: Iterator[Member], most: float, first_bytes: float = float("inf")
+) -> Iterator[_Stretch]:
+    """Each ends between two samples. If `first_bytes` is finite, the later ones are short too."""
+    held: list[Member] = []
+    total, most_bytes, before = 0, first_bytes, []
+    try:
+        with reading(path):
+            for member in members:
+                if len(held) >= most or total >= most_bytes:
+                    is_overfull = len(held) >= 2 * most or total >= 2 * most_bytes + MOST_HELD_BYTES
+                    sample = stem_of if is_overfull else root_of
+                    if sample(member.name) != sample(held[-1].name):
+                        yield _Stretch(before := held, False)
+                        held, total = [], 0
+                        most_bytes = PIECE_BYTES if first_bytes < float("inf") else first_bytes
+                held.append(member)
+                total += member.size
+    except Unreadable as damage:
+        yield _Stretch(_whole_samples(before, held), True, damage)
+    else:
+        yield _Stretch(held, True)
+
+
+def _whole_samples(before: list[Member], held: list[Member]) -> list[Member]:
+    """A last sample with fewer files than the one before may have lost its label or caption."""
+    roots = [root_of(each.name) for each in (*before[-64:], *held[-128:])]
+    sizes = [len(list(files)) for _, files in groupby(roots)]
+    return held[: -sizes[-1]] if len(sizes) > 1 and sizes[-1] < sizes[-2] else held
+
+
+class _Order:
+    """Whether each stretch has held its samples whole."""
+
+    def __init__(self) -> None:
+        self._images, self._strays = KeySet(), KeySet()
+
+    def holds(self, listing: Listing, *, is_alone: bool) -> bool:
+        if is_alone:
+            return True
+        images = root_keys(listing.names)
+        is_apart = self._images.has(listing.strays).any() or self._strays.has(images).any()
+        self._images.add(images)
+        self._strays.add(listing.strays)
+        return not (is_apart or listing.has_metadata)
+
+
+def _listing(archive: Archive, members: list[Member], options: ReadOptions) -> Listing:
+    return archive.listing(members, archive.sort_out(members, options), options)
 
 
 def _read(stream: IO[bytes], span: tuple[int, int]) -> bytes:
     stream.seek(span[0])
-    if len(content := stream.read(span[1])) < span[1]:
+    if len(content := read_up_to(stream, span[1])) < span[1]:
         raise ValueError(CUT_SHORT)
     return content
 
 
 @contextmanager
-def _opened(path: Location) -> Iterator[Callable[[tuple[int, int]], bytes]]:
+def _opened(path: Place) -> Iterator[ReadStored]:
     with reading(path), path.open("rb") as stream:
         yield partial(_read, stream)
 
 
-def _samples(files: Iterator[_File], usual: int) -> Iterator[list[_File]]:
-    group: list[_File] = []
-    try:
-        for file in files:
-            if group and (file.key != group[0].key or len(group) == _MAX_GROUP):
-                yield group
-                group, usual = [], len(group)
-            group.append(file)
-    except Exception:
-        if len(group) >= usual:  # Otherwise its label or caption may be lost.
-            yield group
-        raise
-    if group:
-        yield group
-
-
-def _stretches(
-    path: Location,
-    files: Iterator[_File],
-    options: ReadOptions,
-    usual: int = 1,
-    most_bytes: float = np.inf,
-) -> Iterator[_Stretch]:
-    names: list[str] = []
-    entries: list[Entry] = []
-    sizes: list[int] = []
-    passed_over: set[str] = set()
-    total, damage = 0, None
-    try:
-        with reading(path):
-            for group in _samples(files, usual):
-                if len(names) >= _LISTED_AT_ONCE or total >= most_bytes:
-                    rest = group[0].header.position, usual
-                    yield _Stretch(Listing.of(names, entries, sizes), passed_over, rest)
-                    names, entries, sizes, total = [], [], [], 0
-                usual = len(group)
-                images = _images(group, options.column, passed_over)
-                beside = {
-                    file.suffix: file.member
-                    for file in group
-                    if file not in images and sidecars.is_needed(file.suffix, options)
-                }
-                for image in images:
-                    names.append(image.name)
-                    entries.append(
-                        Entry(image.member, beside, image.key.rpartition("/")[0] or None)
-                    )
-                    sizes.append(image.header.size)
-                    total += sum(file.header.size for file in group)
-    except Unreadable as error:
-        damage = error
-    yield _Stretch(Listing.of(names, entries, sizes), passed_over, None, damage)
-
-
-def _images(group: list[_File], column: str | None, passed_over: set[str]) -> list[_File]:
-    """Beside `a.jpg`, `a.mask.png` is part of that sample and not another."""
-    images = [file for file in group if archives.is_image(file.name)]
-    if column:
-        return [image for image in images if image.suffix == column.lower()]
-    if len(images) < 2:
-        return images
-    parts = [image for image in images if image.suffix.rpartition(".")[0].isidentifier()]
-    if len(parts) == len(images):
-        return images
-    passed_over.update(part.suffix for part in parts)
-    return [image for image in images if image not in parts]
-
-
-class _Repeats:
-    """An archive that was appended to may repeat a name. The second use ends in `#2`."""
-
-    def __init__(self) -> None:
-        self._seen = np.empty(0, np.uint64)
-        self._uses: dict[int, Iterator[int]] = {}
-
-    def told_apart(self, names: pa.StringArray) -> pa.StringArray:
-        keys = id_keys(names)
-        distinct, firsts = np.unique(keys, return_index=True)
-        is_new = ~among(distinct, self._seen)
-        fresh = distinct[is_new]
-        self._seen = np.insert(self._seen, self._seen.searchsorted(fresh), fresh)
-        if len(fresh) == len(names):
-            return names
-        listed = names.to_pylist()
-        for row in np.delete(np.arange(len(names)), firsts[is_new]).tolist():
-            listed[row] += f"#{next(self._uses.setdefault(int(keys[row]), count(2)))}"
-        return pa.array(listed, pa.string())
-
-
-@cache
-def _notice_passed_over(suffix: str) -> None:
-    log.warning("passed over .%s beside a sample's image; a column option reads those", suffix)
+@contextmanager
+def _at(path: Place, member: Member, title: str) -> Iterator[tuple[Window, bool]]:
+    if isinstance(member.way, str):
+        raise Unreadable(title, f"it {member.way}")
+    yield Window.onto(path, member.way[0], member.size, title), True

@@ -13,9 +13,11 @@ from eld_jax.decode import alphabet
 from eld_jax.decode.media import TEXT
 from eld_jax.decode.preprocess import Preprocessing
 from eld_jax.errors import InputError, reading
-from eld_jax.sources.base import Piece, ReadOptions, Request, Shard, Source, Stored, at_hand
+from eld_jax.sources.base import Piece, Request, Shard, Source, Stored, at_hand
 from eld_jax.sources.batch import Batch, StoredFile
 from eld_jax.sources.locate import as_location, locate
+from eld_jax.sources.names import is_litter
+from eld_jax.sources.options import ReadOptions
 from eld_jax.sources.remote import Location
 
 PREFIX = "text:"
@@ -75,11 +77,13 @@ class _Reader:
 def open_text(name: str, options: ReadOptions) -> Source:
     path = as_location(name.removeprefix(PREFIX))
     found = locate([path], ("",))
+    if found.is_folder:
+        found = found._replace(names=[each for each in found.names if not is_litter(each)])
     if not found.names:
         raise InputError(f"{path} holds no files")
     files = [StoredFile.of(found.root / each, each) for each in found.names]
     shards = [
-        Shard(_Reader(found.root / each, file), file, travels=False)
+        Shard(_Reader(found.root / each, file), file, travels=False, kind="text")
         for each, file in zip(found.names, files, strict=True)
     ]
     stored = Stored((PREFIX + found.paths[0],), found.root, files.__iter__)

@@ -8,14 +8,21 @@ import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
+
 from eld_jax.errors import InputError, reading
-from eld_jax.sources import base
-from eld_jax.sources.base import Piece, ReadOptions, Shard, Source, Stored, at_hand
+from eld_jax.sources import base, kinds
+from eld_jax.sources.base import Piece, Shard, Source, Stored, at_hand
 from eld_jax.sources.batch import BUILT_IN_COLUMNS, Batch, StoredFile
 from eld_jax.sources.formats.records import READERS
+from eld_jax.sources.left_out import LeftOut
+from eld_jax.sources.options import ReadOptions
 from eld_jax.sources.sidecars import as_text, from_records
 
 PREFIX = "tfds:"
@@ -26,14 +33,17 @@ _NAME = re.compile(r"(?P<name>\w+)(/(?P<config>[\w.+-]+))?(:(?P<version>[\d.*]+)
 
 @dataclass(frozen=True)
 class Request:
-    """`tfds:NAME[/CONFIG][:VERSION][@SPLIT]`, or `tfds:FOLDER[@SPLIT]`."""
+    """`tfds:NAME[/CONFIG][:VERSION][@SPLIT]`, or `tfds:FOLDER[@SPLIT]`.
+
+    A split is as in TFDS: `train`, `train[:10%]` or `train+test`.
+    """
 
     dataset: str
     split: str | None
 
     @classmethod
     def parse(cls, text: str) -> "Request":
-        match = re.fullmatch(r"(.*?)(?:@([\w.-]+))?", text.removeprefix(PREFIX), re.DOTALL)
+        match = re.fullmatch(r"(.*?)(?:@([\w.\-+:%\[\] ]+))?", text.removeprefix(PREFIX), re.DOTALL)
         assert match is not None
         return cls(*match.groups())
 
@@ -81,6 +91,10 @@ def prepared_among(root: Path, names: list[str]) -> list[Path]:
     return [folder for folder in folders if _is_prepared(folder)]
 
 
+def is_part_of(prepared: Path, path: Path) -> bool:
+    return path.parent == prepared and not path.name.lower().endswith(kinds.IMAGE_SUFFIXES)
+
+
 def open_named(text: str, options: ReadOptions) -> Source:
     request = Request.parse(text)
     if folders := request.folders():
@@ -103,7 +117,7 @@ def open_folder(name: str, folders: list[Path], split: str | None, options: Read
     (folder,) = folders
     with reading(folder / _FEATURES):
         features = dict(_flatten(json.loads((folder / _FEATURES).read_bytes())))
-    image = _image_feature(name, features, options.column)
+    image = _image_feature(name, features, options)
     for column in options.columns:
         if column not in (*features, *BUILT_IN_COLUMNS):
             raise InputError(f"{name} has no feature {column!r}; it has {', '.join(features)}")
@@ -122,25 +136,52 @@ def open_folder(name: str, folders: list[Path], split: str | None, options: Read
         )
         available = splits.SplitDict.from_proto(info.splits, template)
         split = split or (next(iter(available)) if len(available) == 1 else "train")
-        if split not in available.keys():  # noqa: SIM118
-            raise InputError(
-                f"{name} has no split {split!r}; choose from {', '.join(available)}, "
-                f"as in {PREFIX}NAME@SPLIT"
-            )
-        paths = [*map(Path, available[split].filepaths)]
-        counts = available[split].shard_lengths
+        spans, counts = _spans(name, available, split)
 
-    files = [StoredFile.of(path, path.name) for path in paths]
-    shards = [
-        Shard(_Reader(path, file, count, file_format, image, columns, metadata).pieces, file, count)
-        for path, file, count in zip(paths, files, counts, strict=True)
-    ]
-    if not any(counts):
-        raise InputError(f"{name} holds no images")
+    files = [StoredFile.of(path, path.name) for path in spans]
+    shards = []
+    for (path, rows), file in zip(spans.items(), files, strict=True):
+        reader = _Reader(path, file, counts[path], rows, file_format, image, columns, metadata)
+        offered = tuple(key for key, is_image in features.items() if not is_image)
+        count = sum(map(len, rows))
+        shards.append(Shard(reader.pieces, file, count, columns=offered, kind="TFDS"))
     full_name = "/".join(filter(None, (info.name, info.config_name)))
     root = folder.resolve()
     stored = Stored((f"{PREFIX}{root}@{split}",), root, files.__iter__)
-    return Source(name, f"{PREFIX}{full_name}:{info.version}@{split}", shards, options, stored)
+    title = f"{PREFIX}{full_name}:{info.version}@{split}"
+    others = [each for each in available if not re.search(rf"\b{re.escape(each)}\b", split)]
+    left_out = [LeftOut(each, "another split") for each in others if split != "all"]
+    includes = partial(_includes, {path.name: rows for path, rows in spans.items()})
+    return Source(name, title, shards, options, stored, includes, left_out=left_out)
+
+
+def _spans(
+    name: str, available: Any, split: str
+) -> tuple[dict[Path, list[range]], dict[Path, int]]:
+    """The rows that a split takes of each file, and how many each has."""
+    from tensorflow_datasets.core import splits
+
+    try:
+        asked = splits.AbstractSplit.from_spec(split.replace(" ", ""))
+        instructions = available[asked].file_instructions
+    except (KeyError, ValueError, AssertionError):
+        raise InputError(
+            f"{name} has no split {split!r}; choose from {', '.join(available)}, as in "
+            f"{PREFIX}NAME@SPLIT or {PREFIX}NAME@SPLIT[:10%]"
+        ) from None
+    spans: dict[Path, list[range]] = {}
+    counts = {Path(each.filename): each.examples_in_shard for each in instructions}
+    for each in sorted(instructions, key=lambda each: each.skip):
+        rows = spans.setdefault(Path(each.filename), [])
+        start = max([each.skip, *(earlier.stop for earlier in rows)])  # Slices may overlap.
+        rows.append(range(start, each.skip + each.take))
+    return {path: spans[path] for path in counts}, counts
+
+
+def _includes(spans: dict[str, list[range]], ids: pa.StringArray) -> np.ndarray:
+    parts = (each.rpartition(":") for each in ids.to_pylist())
+    found = (any(int(row) in rows for rows in spans.get(file, ())) for file, _, row in parts)
+    return np.fromiter(found, bool, len(ids))
 
 
 def _flatten(feature: dict[str, Any], key: str = "") -> Iterator[tuple[str, bool]]:
@@ -159,14 +200,15 @@ def _flatten(feature: dict[str, Any], key: str = "") -> Iterator[tuple[str, bool
         yield key, kind == "Image" and content.get("dtype") != "float32"
 
 
-def _image_feature(name: str, features: dict[str, bool], column: str | None) -> str:
+def _image_feature(name: str, features: dict[str, bool], options: ReadOptions) -> str:
     images = [key for key, is_image in features.items() if is_image]
     if not images:
         raise InputError(f"{name} has no feature of integer images; it has {', '.join(features)}")
-    chosen = column or (images[0] if len(images) == 1 else "image")
+    chosen = options.column or (images[0] if len(images) == 1 else "image")
     if chosen not in images:
         raise InputError(
-            f"{name} has the images {', '.join(images)}; name one with a column option"
+            f"{name} has the images {', '.join(images)}; choose one, as in "
+            f"{options.column_flag} {images[0]}"
         )
     return chosen
 
@@ -176,6 +218,7 @@ class _Reader:
     path: Path
     file: StoredFile
     count: int
+    spans: list[range]
     file_format: str
     image: str
     columns: tuple[str, ...]
@@ -185,7 +228,10 @@ class _Reader:
         from tensorflow_datasets.proto import tf_example_pb2
 
         numbered = enumerate(READERS[self.file_format](self.path))
-        for rows in request.blocks(self.file, self.count, _EXAMPLES_PER_PIECE):
+        spans = (
+            request.blocks(self.file, s.stop, _EXAMPLES_PER_PIECE, s.start) for s in self.spans
+        )
+        for rows in chain.from_iterable(spans):
             wanted, examples, row = set(rows.tolist()), [], -1
             with reading(self.path):
                 try:

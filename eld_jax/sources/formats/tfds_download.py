@@ -10,7 +10,7 @@ import filelock
 import numpy as np
 from PIL import Image
 
-from eld_jax.decode.pixels import channels_last
+from eld_jax.decode.layouts import channels_last
 from eld_jax.errors import InputError
 from eld_jax.sources.formats.tfds import PREFIX, Request, data_folder
 

@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int
 from scipy import optimize
 
+from eld_jax.arguments import as_numbers
 from eld_jax.errors import InputError
 
 Features = Float[ArrayLike, "n d"]
@@ -33,7 +34,10 @@ class Coverage(NamedTuple):
 
 
 def _checked(*sets: Features, least: int = 2) -> list[Array]:
-    arrays = [jnp.asarray(each, jnp.float32) for each in sets]
+    arrays = [
+        jnp.asarray(s if isinstance(s, jax.Array) else as_numbers(s, "features"), jnp.float32)
+        for s in sets
+    ]
     shapes = [list(each.shape) for each in arrays]
     if any(len(shape) != 2 or shape[0] < least or shape[1] != shapes[0][1] for shape in shapes):
         raise InputError(

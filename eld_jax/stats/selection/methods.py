@@ -1,11 +1,12 @@
 """Choose `n` of a pool's energies. No image is chosen twice, and ties are drawn by lot."""
 
 import operator
-from typing import Literal, get_args
+from typing import Literal
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from eld_jax.arguments import as_array, checked
 from eld_jax.errors import InputError
 from eld_jax.stats.arrays import Array, is_traced, iterate, namespace, run_minimum, sort, tally
 from eld_jax.stats.bits import Seed
@@ -20,6 +21,7 @@ Method = Literal["uniform", "quantile", "histogram", "top-likelihood"]
 Chosen = Bool[Array, " p"]
 
 
+@checked
 def select(
     energies: Energies,
     n: int,
@@ -37,9 +39,10 @@ def select(
             `uniform` takes equally from each source, as far as their sizes allow.
         sources: Each energy's source, for `uniform`. They cannot be traced.
     """
-    if method not in get_args(Method):
-        raise InputError(f"method must be {', '.join(get_args(Method))}, not {method!r}")
-    require_room(n := operator.index(n), size := np.size(energies))
+    require_room(
+        n := operator.index(n),
+        size := np.size(energies if is_traced(energies) else as_array(energies)),
+    )
     shares = None
     if method == "uniform":
         labels = np.zeros(size, int) if sources is None else np.asarray(sources)

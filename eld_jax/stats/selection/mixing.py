@@ -1,12 +1,13 @@
 """The weights of several sources that give the least pELD."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
+from eld_jax.arguments import checked
 from eld_jax.errors import InputError
 from eld_jax.stats.arrays import sort
 from eld_jax.stats.distances.wasserstein import area_to_diagonal, rank_shares
@@ -22,6 +23,7 @@ _MAX_DRAWS, _MIN_DRAWS, _DRAWS_TIMES_SOURCES = 200, 40, 4000
 Shares = Float[Array, "sources 2*m"]
 
 
+@checked
 def mix(sources: Sequence[Energies], *, reference: Reference, n: int | None = None) -> Weights:
     """The share to draw from each source. With `n`, none is asked for more images than it has.
 
@@ -33,6 +35,8 @@ def mix(sources: Sequence[Energies], *, reference: Reference, n: int | None = No
 
 
 def source_shares(sources: Sequence[Energies], reference: Reference) -> Shares:
+    if not isinstance(sources, Sized):
+        raise InputError(f"sources must be a list of vectors, not {type(sources).__name__}")
     if not 1 <= len(sources) <= MAX_SOURCES:
         raise InputError(f"a mixture takes 1 to {MAX_SOURCES} sources, not {len(sources):,}")
     return jnp.stack([on_samples(_shares, each, reference) for each in sources]).astype(jnp.float32)

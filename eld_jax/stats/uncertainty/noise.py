@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Shaped
 
+from eld_jax.arguments import as_array
 from eld_jax.errors import InputError
 from eld_jax.stats.arrays import Array, is_traced, namespace, tally
 from eld_jax.stats.bits import Seed, random_bits
@@ -69,7 +70,7 @@ def tally_groups(energies: Energies, groups: Groups | None) -> GroupedSample | N
         return None
     if is_traced(energies, groups):
         raise InputError("groups cannot be used under jit or vmap")
-    x, labels = np.ravel(energies), np.asarray(groups)
+    x, labels = np.ravel(energies), as_array(groups)
     if labels.shape != x.shape:
         raise InputError(f"there are {x.size} energies, and groups of shape {labels.shape}")
     names, codes = np.unique(labels, return_inverse=True)

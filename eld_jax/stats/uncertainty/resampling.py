@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
+from eld_jax.arguments import checked
 from eld_jax.errors import InputError
 from eld_jax.stats.arrays import Array, is_traced, namespace, sort
 from eld_jax.stats.bits import Seed
@@ -42,6 +43,7 @@ class Uncertainty(NamedTuple):
     floor: Scalar
 
 
+@checked
 def peld_interval(
     energies: Energies, *, reference: Reference, groups: Groups | None = None, seed: Seed = 0
 ) -> Float[Array, "2"]:
@@ -58,6 +60,7 @@ def _interval(x: Energies, y: Reference, grouped: GroupedSample | None, seed: Se
     return resample(x, y, area_to_diagonal(rank_shares(x, y)), grouped, seed).interval
 
 
+@checked
 def peld_floor(n: Size, *, reference: Reference, seed: Seed = 0) -> Scalar:
     """The pELD that `n` images from the reference's own distribution stay under, 19 times in 20."""
     if not is_traced(n) and n < 1:
@@ -84,12 +87,17 @@ def peld_after_fitting(x: Energies, y: Reference, seed: Seed = 0) -> Scalar:
 
 
 def resample(
-    x: Energies, y: Reference, peld: Scalar, grouped: GroupedSample | None, seed: Seed
+    x: Energies,
+    y: Reference,
+    peld: Scalar,
+    grouped: GroupedSample | None,
+    seed: Seed,
+    draws: tuple[int, int] | None = None,
 ) -> Uncertainty:
-    """For sorted samples."""
-    xp, n = namespace(x, y, seed), x.size
+    """For sorted samples. `draws` is how many independent values each is worth, if not all."""
+    xp, (n, m) = namespace(x, y, seed), draws or (x.size, y.size)
     observed, matched = observed_curve(x, y), matched_curve(y)
-    noise = independent_noise(n, y.size, seed)
+    noise = independent_noise(n, m, seed)
     floor = _floor(matched, noise)
     if grouped is not None:
         n, noise = len(grouped.counts), noise._replace(candidate=grouped_noise(grouped, seed))
@@ -101,7 +109,7 @@ def resample(
 
     # A bootstrap understates the noise of few images, as the normal does against Student's t, and
     # knows nothing of a part of the distribution too rare to have been drawn.
-    one_image = 1 / min(n, y.size)
+    one_image = 1 / min(n, m)
     below, above = (
         xp.maximum(margin * (1 + 5 * one_image), one_image / 2)
         for margin in _margins(height, error)

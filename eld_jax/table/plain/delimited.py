@@ -5,6 +5,7 @@ import re
 import sys
 from array import array
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -13,13 +14,15 @@ from jaxtyping import Float64
 
 from eld_jax.errors import InputError
 from eld_jax.sources.batch import printable
+from eld_jax.sources.text_tables import Row, read_rows
 from eld_jax.table.columns import Column
 from eld_jax.table.plain.numbers import is_value, parse_column
-from eld_jax.table.plain.sniffing import IsWanted, Row, find_layout, read_rows
+from eld_jax.table.plain.sniffing import IsWanted, find_layout, is_remark
 
 log = logging.getLogger(__name__)
 
-_SUMMARY_ROW = re.compile(r"(grand )?totals?|sum|mean|average|median|std|min|max|count", re.I)
+_SUMMARY_ROW = re.compile(r"(grand |sub)?totals?|sum|mean|average|median|std|min|max|count", re.I)
+_SUBTOTAL = re.compile(r"(sub)?totals?", re.I)
 
 
 class DelimitedFile:
@@ -38,6 +41,9 @@ class DelimitedFile:
         else:
             self.names = [""] * layout.width
         self.numeric_columns = [i for i in layout.numeric_columns if i < len(self.names)]
+
+    def first_cells(self, index: int) -> list[str]:
+        return [row.cell(index).strip() for row in self._layout.body]
 
     def read(
         self, index: int, described: Sequence[int]
@@ -69,17 +75,35 @@ class DelimitedFile:
             return
         width = len(self.names)
         header = self._layout.header and self._layout.header.cells
-        for row in read_rows(self._path, self._layout.separator):
-            if row.number < first.number or row.cells == header:
-                continue
-            if row.is_remark and not is_value(row.cell(index)):
-                continue
-            if index > 0 and _SUMMARY_ROW.fullmatch(row.cells[0].strip(" :")):
-                log.warning("%s, row %d: left out %r", self._path, row.number, row.cells[0])
-                continue
+        for row in self._without_summaries(self._rows_below(first.number, header, index), index):
             if len(row.cells) > width and row.width > width:
                 raise InputError(
                     f"{self._path}, row {row.number}: {row.width} cells where {width} were "
                     "expected; put quotes round any cell that holds the separator"
                 )
             yield row
+
+    def _rows_below(self, start: int, header: list[str] | None, index: int) -> Iterator[Row | None]:
+        """None where the header comes again, as in files that were joined."""
+        for row in read_rows(self._path, self._layout.separator):
+            if row.number >= start and not (is_remark(row) and not is_value(row.cell(index))):
+                yield None if row.cells == header else row
+
+    def _without_summaries(self, rows: Iterator[Row | None], index: int) -> Iterator[Row]:
+        """A row called `max` sums up the others if it ends the table. Elsewhere it is a name."""
+        waiting: list[Row] = []
+        for row in chain(rows, [None]):
+            if row and index > 0 and _SUMMARY_ROW.fullmatch(row.cells[0].strip(" :")):
+                waiting.append(row)
+                continue
+            if waiting:
+                names = [each.cells[0].strip(" :") for each in waiting]
+                is_a_class = len(set(names)) < len(names)
+                for each, name in zip(waiting, names, strict=True):
+                    if not is_a_class and (row is None or _SUBTOTAL.fullmatch(name)):
+                        log.warning("%s, row %d: left out %r", self._path, each.number, name)
+                    else:
+                        yield each
+                waiting = []
+            if row:
+                yield row

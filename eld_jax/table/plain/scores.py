@@ -1,7 +1,7 @@
 """Files of scores from other tools: which field to read, and with which sign."""
 
 import logging
-import re
+import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
@@ -13,25 +13,20 @@ from jaxtyping import Float64
 
 from eld_jax.errors import InputError
 from eld_jax.options import ScoreKind
-from eld_jax.sources.formats import numpy_files
+from eld_jax.sources.containers import LIST_ARRAYS
+from eld_jax.sources.contents import identify
+from eld_jax.sources.formats.stored_arrays import StoredArray, describe
+from eld_jax.sources.options import ReadOptions
 from eld_jax.sources.sidecars import as_text
 from eld_jax.table.columns import Column
 from eld_jax.table.plain.delimited import DelimitedFile
+from eld_jax.table.plain.names import SAVED_REFERENCE, canonical, meaning_of
 from eld_jax.units import DB_PER_DIM
 
 log = logging.getLogger(__name__)
 
-_SAVED_REFERENCE = "sorted_reference"
-
-# None where the name does not tell an energy from a log-probability.
-_KINDS: dict[str, ScoreKind | None] = {
-    **dict.fromkeys(["energy", "energies", "nll", _SAVED_REFERENCE], "energy"),
-    **dict.fromkeys(["logp", "log_p", "log_prob", "logprob", "log_probability"], "logp"),
-    **dict.fromkeys(["log_likelihood", "logp_db_dim"], "logp"),
-    **dict.fromkeys(["score", "scores", "raw_score"]),
-}
+_SCORES = ("energy", "logp", "score")
 _IDS = ("path", "file", "filename", "file_name", "id", "image_id", "key", "name")
-_NEVER_SCORES = ("index", "idx", "id", "image_id", "label", "format_version")
 
 
 class PlainScores(NamedTuple):
@@ -41,132 +36,184 @@ class PlainScores(NamedTuple):
 
 
 def read_plain_scores(
-    path: Path,
-    column: str | None = None,
-    score_kind: ScoreKind | None = None,
-    others: Sequence[str] = (),
+    path: Path, options: ReadOptions, score_kind: ScoreKind | None = None
 ) -> PlainScores:
-    """`others` names more columns to read, as text."""
-    if path.suffix.lower() in numpy_files.SUFFIXES:
-        field, values = _read_numpy(path, column)
-        columns = {name: _numpy_column(path, name, values.size) for name in others}
-        return from_vector(values, str(path), score_kind, field)._replace(columns=columns)
+    """The options' `columns` are read too, as text."""
+    others = options.columns
+    if (arrays := _arrays_in(path)) is not None:
+        field, values = _read_array(path, arrays, options)
+        columns = {name: _array_column(path, arrays, name, values.size) for name in others}
+        return _of_file(values, path, field, score_kind, options)._replace(columns=columns)
 
-    table, index = _open_table(path, column)
-    canonical = [_canonical(name) for name in table.names]
-    about = [name for name in ("score_unit", "scorer", "dataset") if name in canonical]
-    asked = [_choose(path, table.names, [], name) for name in others]
-    values, texts = table.read(index, [*map(canonical.index, about), *asked])
+    table, index = _open_table(path, options)
+    names = list(map(canonical, table.names))
+    about = [name for name in ("score_unit", "scorer", "dataset") if name in names]
+    asked = [_named(path, table.names, name, options) for name in others]
+    values, texts = table.read(index, [*map(names.index, about), *asked])
     found = {name: text.values for name, text in zip(about, texts, strict=False)}
     for name, cells in found.items():
-        if len(cells) > 1 and not (name == "dataset" and canonical.index(name) in asked):
-            listed = ", ".join(sorted(cells)[:5])
-            if name != "dataset":
-                raise InputError(f"{path} mixes values of {name} ({listed}); split the file")
-            log.warning("%s: %d datasets (%s) are taken as one set", path, len(cells), listed)
-    scores = from_vector(values, str(path), score_kind, table.names[index])
+        if len(cells) > 1 and not (name == "dataset" and names.index(name) in asked):
+            can_split = name == "dataset" and options.side != "reference"
+            advice = "give --by dataset, or split the file" if can_split else "split the file"
+            raise InputError(
+                f"{path} mixes values of {name} ({', '.join(sorted(cells)[:5])}); {advice}"
+            )
+    scores = _of_file(values, path, table.names[index], score_kind, options)
     return scores._replace(
         unit=next(iter(found.get("score_unit", ())), None) or scores.unit,
         columns=dict(zip(others, texts[len(about) :], strict=True)),
     )
 
 
-def read_ids(path: Path, column: str | None) -> list[str] | None:
+def has_scores(path: Path, column: str | None, needs_name: bool) -> bool:
+    """Of a text table that may be a list of images. Whole numbers are taken for labels."""
+    try:
+        table, index = _open_table(path, ReadOptions(column))
+    except InputError as error:
+        return isinstance(error, _SeveralColumns) and error.are_named
+    if column is not None:
+        return index in table.numeric_columns
+    if meaning_of(table.names[index]) is not None:
+        return True
+    return not needs_name and not all(map(str.isdecimal, table.first_cells(index)))
+
+
+def read_ids(path: Path, options: ReadOptions) -> list[str] | None:
     """What a text table calls its rows, if it names them."""
-    if path.suffix.lower() in numpy_files.SUFFIXES:
+    if _arrays_in(path) is not None:
         return None
-    table, index = _open_table(path, column)
-    canonical = [_canonical(name) for name in table.names]
-    named = [canonical.index(name) for name in _IDS if name in canonical]
+    table, index = _open_table(path, options)
+    names = list(map(canonical, table.names))
+    named = [names.index(name) for name in _IDS if name in names]
     return table.read_text(index, named[0]) if named else None
 
 
-def _open_table(path: Path, column: str | None) -> tuple[DelimitedFile, int]:
-    wanted = _KINDS if column is None else {_canonical(column)}
-    table = DelimitedFile(path, is_wanted=lambda cell: _canonical(cell) in wanted)
-    return table, _choose(path, table.names, table.numeric_columns, column)
-
-
 def from_vector(
-    values: np.ndarray, name: str, score_kind: ScoreKind | None, field: str = ""
+    values: np.ndarray, name: str, score_kind: ScoreKind | None, unit: str | None = None
 ) -> PlainScores:
-    """A field's name decides its sign where it can, so that no file is negated twice."""
-    if score_kind not in (None, "energy", "logp"):
-        raise InputError(f"the score kind must be energy or logp, not {score_kind!r}")
-    if values.dtype.kind not in "iuf":
+    if not np.can_cast(values.dtype, np.float64) or values.dtype.kind == "b":
         raise InputError(f"{name} holds {values.dtype}, not real numbers")
     if values.size == 0:
         raise InputError(f"{name} has no rows")
-    energies = values.astype(np.float64).ravel()
+    with np.errstate(invalid="ignore"):
+        energies = values.astype(np.float64).ravel()
     if not (finite := np.isfinite(energies)).all():
         row = finite.argmin()
         raise InputError(f"{name}, row {row + 1}: {energies[row]} is not a finite score")
-    field = _canonical(field)
-    kind = _KINDS.get(field) or score_kind
-    if score_kind not in (None, kind) and field != _SAVED_REFERENCE:
-        log.warning("%s: %s is read as %s, whatever --score-kind says", name, field, kind)
-    unit = DB_PER_DIM if field == "logp_db_dim" else None
-    return PlainScores(-energies if kind == "logp" else energies, unit)
+    return PlainScores(-energies if score_kind == "logp" else energies, unit)
 
 
-def _canonical(name: str) -> str:
-    return re.sub(r"[\s-]+", "_", name.strip("# \t\xa0").casefold())
-
-
-def _choose(path: Path, names: Sequence[str], numeric: Sequence[int], column: str | None) -> int:
-    def listed(indices: Sequence[int]) -> str:
-        return ", ".join(names[i].strip() or f"column {i + 1}" for i in indices)
-
-    everything = range(len(names))
-    if column is not None:
-        matches = [i for i in everything if names[i] == column]
-        matches = matches or [i for i in everything if _canonical(names[i]) == _canonical(column)]
-        if not matches and not any(names) and column.isdecimal():
-            matches = [i for i in everything if i + 1 == int(column)]
-        if not matches:
-            raise InputError(f"{path} has no column {column!r}; it has {listed(everything)}")
-    else:
-        matches = [i for i in everything if _canonical(names[i]) in _KINDS] or list(numeric)
-        if not matches or all(_canonical(names[i]) in _NEVER_SCORES for i in matches):
-            raise InputError(f"{path} has no column of scores; it has {listed(everything)}")
-    if len(matches) > 1:
-        raise InputError(
-            f"{path} has several columns that could be the scores ({listed(matches)}); "
-            "choose one with --candidate-column or --reference-column"
+def _of_file(
+    values: np.ndarray, path: Path, field: str, score_kind: ScoreKind | None, options: ReadOptions
+) -> PlainScores:
+    """A field's name decides its sign where it can, so that no file is negated twice."""
+    meaning, of_file = meaning_of(field), meaning_of(path.stem)
+    kind = meaning if meaning in ("energy", "logp") else score_kind
+    if score_kind not in (None, kind) and field != SAVED_REFERENCE:
+        log.warning("%s: %s is read as %s, whatever --score-kind says", path, field, kind)
+    if kind is None and (meaning == "unsure" or of_file in ("logp", "unsure")):
+        flag = "--reference-score-kind" if options.side == "reference" else "--score-kind"
+        other = (
+            "" if options.side == "reference" else ", and --reference-score-kind if that differs"
         )
+        raise InputError(
+            f"{path}: the name {field if meaning == 'unsure' else path.stem!r} suggests a "
+            f"likelihood; give {flag} logp if higher is likelier, or else {flag} energy{other}"
+        )
+    if meaning is None and of_file == "never" and values.dtype.kind in "iu" and not options.column:
+        raise InputError(f"{path} holds labels or ids, by its name, and not scores")
+    unit = DB_PER_DIM if canonical(field).endswith("db_dim") else None
+    return from_vector(values, str(path), kind, unit)  # type: ignore[arg-type]
+
+
+class _SeveralColumns(InputError):
+    are_named = False
+
+
+def _open_table(path: Path, options: ReadOptions) -> tuple[DelimitedFile, int]:
+    def is_wanted(cell: str) -> bool:
+        if options.column is not None:
+            return canonical(cell) == canonical(options.column)
+        # A title is longer than a column's name.
+        return len(cell.split()) <= 3 and meaning_of(cell) in _SCORES
+
+    table = DelimitedFile(path, is_wanted)
+    # pandas writes its index under an empty name.
+    is_index = any(table.names) and not table.names[0].strip()
+    numeric = [index for index in table.numeric_columns if index or not is_index]
+    return table, _choose(path, table.names, numeric, options)
+
+
+def _listed(names: Sequence[str], indices: Sequence[int]) -> str:
+    return ", ".join(names[i].strip() or f"column {i + 1}" for i in indices)
+
+
+def _named(path: Path, names: Sequence[str], column: str, options: ReadOptions) -> int:
+    everything = range(len(names))
+    matches = [i for i in everything if names[i] == column]
+    matches = matches or [i for i in everything if canonical(names[i]) == canonical(column)]
+    if not matches and not any(names) and column.isdecimal():
+        matches = [i for i in everything if str(i + 1) == column]
+    if len(matches) != 1:
+        count = "several columns" if matches else "no column"
+        raise InputError(f"{path} has {count} {column!r}; it has {_listed(names, everything)}")
     return matches[0]
 
 
-def _read_numpy(path: Path, column: str | None) -> tuple[str, np.ndarray]:
-    arrays = numpy_files.list_arrays(path)
-    stored = list(arrays.values())
+def _choose(path: Path, names: Sequence[str], numeric: Sequence[int], options: ReadOptions) -> int:
+    if options.column is not None:
+        return _named(path, names, options.column, options)
+    meanings, everything = list(map(meaning_of, names)), range(len(names))
+    named = [i for i in everything if meanings[i] in _SCORES]
+    named = [i for i in named if i in numeric] or named
+    if not (matches := named or [i for i in numeric if meanings[i] != "never"]):
+        raise InputError(f"{path} has no column of scores; it has {_listed(names, everything)}")
+    if len(matches) > 1:
+        first = shlex.quote(names[matches[0]].strip("# ") or str(matches[0] + 1))
+        error = _SeveralColumns(
+            f"{path} has several columns that could be the scores ({_listed(names, matches)}); "
+            f"choose one, as in {options.column_flag} {first}"
+        )
+        error.are_named = bool(named)
+        raise error
+    return matches[0]
+
+
+def _arrays_in(path: Path) -> Mapping[str, StoredArray] | None:
+    list_arrays = LIST_ARRAYS.get(identify(path.parent, path.name))
+    return None if list_arrays is None else list_arrays(path)
+
+
+def _read_array(
+    path: Path, arrays: Mapping[str, StoredArray], options: ReadOptions
+) -> tuple[str, np.ndarray]:
+    stored, keys = list(arrays.values()), list(arrays)
     numeric = [
         i for i, a in enumerate(stored) if a.holds_vector and a.dtype.kind in "iuf" and a.shape
     ]
-    chosen = stored
-    if None not in arrays and (numeric or column):
-        chosen = [stored[_choose(path, [a.key or "" for a in stored], numeric, column)]]
-    if len(chosen) != 1 or not chosen[0].holds_vector or chosen[0].dtype.hasobject:
+    if not all(each.holds_vector for each in stored):  # Whole numbers are then the rows' labels.
+        numeric = [
+            i for i in numeric if stored[i].dtype.kind == "f" or meaning_of(keys[i]) in _SCORES
+        ]
+    if "" not in arrays and (numeric or options.column):
+        stored = [stored[_choose(path, keys, numeric, options)]]
+    if len(stored) != 1 or not stored[0].holds_vector or stored[0].dtype.hasobject:
         raise InputError(
-            f"{path} holds neither images nor one score per row, but {numpy_files.describe(arrays)}"
+            f"{path} holds neither images nor one score per row, but {describe(arrays)}"
         )
-    if chosen[0].key == _SAVED_REFERENCE:
-        _check_saved_reference(path, arrays)
-    values = chosen[0].load()
+    is_versioned = stored[0].key == SAVED_REFERENCE and "format_version" in arrays
+    if is_versioned and (version := arrays["format_version"].load().tolist()) not in (1, [1]):
+        raise InputError(f"{path} is a saved reference of format {version}; only 1 can be read")
+    values = stored[0].load()
     if names := values.dtype.names:
         numeric = [i for i, name in enumerate(names) if values.dtype[name].kind in "iuf"]
-        field = names[_choose(path, names, numeric, column)]
+        field = names[_choose(path, names, numeric, options)]
         return field, values[field]
-    return chosen[0].key or "", values
+    return stored[0].key, values
 
 
-def _numpy_column(path: Path, name: str, count: int) -> Column:
-    stored = numpy_files.list_arrays(path).get(name)
+def _array_column(path: Path, arrays: Mapping[str, StoredArray], name: str, count: int) -> Column:
+    stored = arrays.get(name)
     if stored is None or not stored.holds_vector or stored.shape[:1] != (count,):
         raise InputError(f"{path} has no array {name!r} with a value for each score")
     return Column.of([pa.array(map(as_text, stored.load().ravel().tolist()), pa.string())])
-
-
-def _check_saved_reference(path: Path, arrays: dict[str | None, numpy_files.StoredArray]) -> None:
-    if "format_version" in arrays and np.any((version := arrays["format_version"].load()) != 1):
-        raise InputError(f"{path} is a saved reference of format {version}; only 1 can be read")

@@ -1,43 +1,24 @@
 """Find the separator and the header of a text table, as people and spreadsheets save them."""
 
-import csv
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple, TextIO
+from typing import NamedTuple
 
 from eld_jax.errors import InputError, reading
+from eld_jax.sources.text_tables import HEAD_ROWS, SEPARATORS, WHOLE_LINE, Row, read_rows
 from eld_jax.table.plain.numbers import is_value
-
-_SPACES, _WHOLE_LINE = " ", "\x1f"
-# The comma comes after the separators that go with decimal commas.
-_SEPARATORS = ("\t", ";", "|", ",", _SPACES)
-_HEAD_ROWS = 200
-_MAX_CELL = 2**24
 
 IsWanted = Callable[[str], bool]
 
 
-class Row(NamedTuple):
-    number: int
-    cells: list[str]
-
-    @property
-    def width(self) -> int:
-        """Without the empty cells that spreadsheets pad rows with."""
-        return max((i + 1 for i, cell in enumerate(self.cells) if cell.strip()), default=0)
-
-    @property
-    def is_remark(self) -> bool:
-        """A path may begin with `#` too, so callers also ask whether the row holds a score."""
-        first = self.cells[0]
-        alone = len(self.cells) == 1 and first.startswith("#") and not is_value(first)
-        return alone or first.startswith("# ")
-
-    def cell(self, index: int) -> str:
-        return self.cells[index] if index < len(self.cells) else ""
+def is_remark(row: Row) -> bool:
+    """A path may begin with `#` too, so callers also ask whether the row holds a score."""
+    first = row.cells[0]
+    alone = len(row.cells) == 1 and first.startswith("#") and not is_value(first)
+    return alone or first.startswith("# ")
 
 
 class Layout(NamedTuple):
@@ -50,37 +31,6 @@ class Layout(NamedTuple):
     numeric_columns: list[int]
 
 
-def read_rows(path: Path, separator: str) -> Iterator[Row]:
-    """The rows that hold anything. Only numbers matter, so other bytes need not decode."""
-    with reading(path), path.open(encoding="utf-8-sig", errors="replace") as stream:
-        yield from _split_on_spaces(stream) if separator == _SPACES else _split(stream, separator)
-
-
-def _split_on_spaces(stream: TextIO) -> Iterator[Row]:
-    for number, line in enumerate(stream, start=1):
-        cells = line.split()
-        if cells[:1] == ["#"]:  # NumPy writes its header as a remark.
-            cells[:2] = [" ".join(cells[:2])]
-        if cells:
-            yield Row(number, cells)
-
-
-def _split(stream: TextIO, separator: str) -> Iterator[Row]:
-    csv.field_size_limit(max(csv.field_size_limit(), _MAX_CELL))
-    lines = (line.rstrip(" \n") + "\n" if line.strip() else "\n" for line in stream)
-    # Strict, or a stray quote would swallow the rows after it.
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-    number = 0
-    try:
-        for cells in reader:
-            number = reader.line_num
-            # A lone "" is how pandas writes NaN in a single column.
-            if "".join(cells).strip() or cells == [""]:
-                yield Row(number, cells)
-    except csv.Error as error:
-        raise csv.Error(f"row {number + 1}: a quote is out of place ({error})") from None
-
-
 def find_layout(path: Path, is_wanted: IsWanted) -> Layout:
     """`is_wanted` recognises the name of the column sought, which marks the header row."""
     with reading(path), path.open("rb") as stream:
@@ -90,17 +40,17 @@ def find_layout(path: Path, is_wanted: IsWanted) -> Layout:
 
     def under(separator: str) -> Layout | None:
         try:
-            head = list(islice(read_rows(path, separator), _HEAD_ROWS))
+            head = list(islice(read_rows(path, separator), HEAD_ROWS))
         except InputError as fault:  # Perhaps only because this is the wrong separator.
             faults.append(fault)
             return None
         return _layout(separator, head, is_wanted)
 
-    lines = under(_WHOLE_LINE)
+    lines = under(WHOLE_LINE)
     one_column = lines if lines and _holds_one_column(lines) else None
     if one_column and one_column.header and not re.search(r"[\t;|,]", one_column.header.cells[0]):
         return one_column
-    for separator in _SEPARATORS:
+    for separator in SEPARATORS:
         layout = under(separator)
         if layout and len(layout.body[len(layout.body) // 2].cells) > 1:
             if separator == "," and one_column and not layout.header:
@@ -129,7 +79,7 @@ def _refuse_unless_decimals(path: Path, lines: Layout) -> None:
 
 def _layout(separator: str, head: list[Row], is_wanted: IsWanted) -> Layout | None:
     """None unless this separator gives a column of numbers."""
-    filled = [row for row in head if any(map(is_value, row.cells)) and not row.is_remark]
+    filled = [row for row in head if any(map(is_value, row.cells)) and not is_remark(row)]
     typical = filled[len(filled) // 2 :]
     counts = Counter(i for row in typical for i, cell in enumerate(row.cells) if is_value(cell))
     numeric = sorted(i for i, count in counts.items() if 2 * count >= len(typical))

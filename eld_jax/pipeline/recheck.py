@@ -1,0 +1,62 @@
+"""Rows whose files look as they did, and may not be: they were copied, or replaced in disguise."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from eld_jax.decode.preprocess import Preprocessing
+from eld_jax.measures.pixels import hash_and_contrast
+from eld_jax.pipeline.loop import run_measures
+from eld_jax.sources.base import Source
+from eld_jax.sources.keys import Keys, among, id_keys, row_keys
+from eld_jax.table.scored_set import hash_words
+
+COLUMNS = ["id", "label", "width", "height"]
+
+
+class Reread(NamedTuple):
+    """What some images are now. `keys` are sorted, and stand for all that a row takes from one."""
+
+    keys: Keys
+    file_marks: np.ndarray
+    are_blank: np.ndarray
+
+    def confirms(self, rows: pa.Table) -> np.ndarray:
+        return among(_keys_of(rows), self.keys)
+
+    def renewed(self, rows: pa.Table, which: np.ndarray) -> pa.Table:
+        """With the marks of today's files, so that they are not read once more."""
+        places = self.keys.searchsorted(_keys_of(rows)[which])
+        for name, values in (("file_mark", self.file_marks), ("is_blank", self.are_blank)):
+            column = pc.replace_with_mask(rows[name].combine_chunks(), which, values[places])
+            rows = rows.set_column(rows.schema.get_field_index(name), name, column)
+        return rows
+
+
+def reread(
+    source: Source, ids: Keys, files: set[str], preprocessing: Preprocessing, progress: bool
+) -> Reread:
+    """The images with these keys, which are sorted, in these files. No model is needed."""
+    shards = (each for each in source.shards if each.file is None or each.file.name in files)
+    part = source.with_shards([each.only(lambda i: among(id_keys(i), ids)) for each in shards])
+    keys, marks, blanks = [np.empty(0, np.uint64)], [np.empty(0, np.int64)], [np.empty(0, bool)]
+    measures, title = [hash_and_contrast(preprocessing)], f"Checking {source.name}"
+    for rows, (now,), _ in run_measures(
+        part, measures, lambda _: None, title=title, progress=progress
+    ):
+        keys.append(_keys(rows.select(COLUMNS).columns, now["hash"]))
+        marks.append(rows["file_mark"].to_numpy())
+        blanks.append(now["is_blank"])
+    order = np.argsort(every := np.concatenate(keys))
+    return Reread(every[order], np.concatenate(marks)[order], np.concatenate(blanks)[order])
+
+
+def _keys_of(rows: pa.Table) -> Keys:
+    *columns, hashes = (each.combine_chunks() for each in rows.select([*COLUMNS, "hash"]).columns)
+    return _keys(columns, hash_words(hashes))
+
+
+def _keys(columns: list[pa.Array], hashes: np.ndarray) -> Keys:
+    return row_keys(*columns) ^ np.ascontiguousarray(hashes).view(np.uint64)[:, 0]
