@@ -117,7 +117,7 @@ BANDS = {
 @pytest.mark.parametrize("kind", BANDS)
 def test_many_bands_need_a_choice(write, kind):
     path = write(BANDS[kind][0], **BANDS[kind][1])
-    with pytest.raises(InputError, match="6 bands.*--bands 1,2,3"):
+    with pytest.raises(InputError, match=r"6 bands.*--bands 1,2,3"):
         read(path)
     assert_reads_as(path, RGB[:1], bands="4,5,6")
     assert_reads_as(path, GRAY[1:2], bands=1)

@@ -95,7 +95,7 @@ def test_captions_that_were_appended_to_a_stream_are_not_lost_in_silence(tmp_pat
     members = sorted(members_of("{}"), key=lambda each: each[0].endswith("txt"))
     write_files(tmp_path, [("a.tar", tar_bytes(members)), ("a.tgz", tar_bytes(members, "w:gz"))])
     assert described(tmp_path / "a.tar") == EXPECTED
-    with pytest.raises(InputError, match="apart.*uncompressed"):
+    with pytest.raises(InputError, match=r"apart.*uncompressed"):
         described(tmp_path / "a.tgz")
 
 

@@ -212,7 +212,7 @@ def test_labels_ids_and_means_are_never_scores(read, tmp_path, name):
     with pytest.raises(InputError, match="no column of scores"):
         read(f"{name},path\n1,a\n2,b\n")
     np.savez(tmp_path / "a.npz", np.ones((2, 5)), **{name or "arr_1": [1, 2]})
-    with pytest.raises(InputError, match="scores|neither"):
+    with pytest.raises(InputError, match=r"scores|neither"):
         read_plain_scores(tmp_path / "a.npz")
 
 

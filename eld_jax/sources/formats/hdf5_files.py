@@ -75,7 +75,7 @@ class Hdf5Array(StoredArray):
 def list_arrays(path: Place) -> dict[str, Hdf5Array]:
     import h5py
 
-    arrays = {}
+    arrays: dict[str, Hdf5Array] = {}
 
     def add(key: str, link: Any) -> None:
         item: Any = file[key] if isinstance(link, h5py.HardLink) else None
