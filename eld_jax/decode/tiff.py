@@ -3,11 +3,10 @@
 import logging
 import math
 import re
-import struct
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 import tifffile
@@ -16,6 +15,7 @@ from tifffile import EXTRASAMPLE, PHOTOMETRIC
 
 from eld_jax.decode.layouts import is_channels_last
 from eld_jax.decode.pixels import MAX_PIXELS, TIFF, TOO_LARGE, Raster, UnusableImage
+from eld_jax.decode.tiff_directory import has_last_page
 
 # It remarks on odd tags. A file that cannot be used is reported as skipped.
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
@@ -154,13 +154,15 @@ def _pixels(series: tifffile.TiffPageSeries) -> int:
 @contextmanager
 def opened(stream: IO[bytes]) -> Iterator[tuple[list[Series], bool]]:
     """The file's series, and whether its last page is there. No other file is opened."""
+    is_whole = has_last_page(stream)
+    stream.seek(0)
     with tifffile.TiffFile(stream, name="image.tif", _multifile=False) as file:
         found = [each for each in file.series if not _is_accessory(each, file)] or file.series[:1]
         if not found:
             raise ValueError(CUT_SHORT)
         first, *others = (Series(levels, file) for each in found for levels in _pyramids(each))
         kept = [each for each in others if not each.is_smaller_copy_of(first)]
-        yield [first, *kept], _ends_properly(file)
+        yield [first, *kept], is_whole and not _has_lost_slices(file)
 
 
 def _pyramids(series: tifffile.TiffPageSeries) -> list[list[tifffile.TiffPageSeries]]:
@@ -176,15 +178,15 @@ def _is_accessory(series: tifffile.TiffPageSeries, file: tifffile.TiffFile) -> b
     return page.is_reduced or page.is_mask or is_named
 
 
-def _ends_properly(file: Any) -> bool:
+def _has_lost_slices(file: tifffile.TiffFile) -> bool:
+    """Of a stack that lists only its first page, which is all that tifffile finds in a cut one."""
     first = file.pages.first
-    # A stack that lists only its first page, and whose size tifffile has found to be wrong.
-    if (file.is_imagej or file.is_shaped) and file.series[0].kind in ("generic", "uniform"):
-        end = first.dataoffsets[-1] + first.databytecounts[-1]
-        if len(file.pages) == 1 and first.offset < end < file.filehandle.size - 1:
-            return False
-    if (place := file.pages.next_page_offset) is None:
-        return True
-    file.filehandle.seek(place)
-    link = file.filehandle.read(file.tiff.offsetsize)
-    return len(link) == file.tiff.offsetsize and struct.unpack(file.tiff.offsetformat, link) == (0,)
+    is_demoted = (file.is_imagej or file.is_shaped) and file.series[0].kind in (
+        "generic",
+        "uniform",
+    )
+    if not is_demoted or len(file.pages) > 1:
+        return False
+    return (
+        first.offset < first.dataoffsets[-1] + first.databytecounts[-1] < file.filehandle.size - 1
+    )

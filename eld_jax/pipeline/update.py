@@ -134,10 +134,11 @@ def _prepare(
     if table.count_rows(output):
         resume.refuse_another_job(output, description, source, moved_to)
         stored = table.read_description(output)
-    is_read_anew = stored.read_options != description.read_options
+    before = replace(description, read_options=stored.read_options, classes=stored.classes)
+    is_read_anew = before != description
     remove_partial_files(output)
     # Until every row has been checked under new options, a killed run must find the old ones.
-    table.write_description(output, replace(description, read_options=stored.read_options))
+    table.write_description(output, before)
     restart_notes(output, keeps_counts=not is_read_anew)
     dropped = resume.drop_stale_rows(
         output, source, stored.origin.preprocessing, is_read_anew=is_read_anew, progress=progress

@@ -16,6 +16,7 @@ from eld_jax.sources.sidecars import USUAL_SUFFIXES
 # A file that cannot be read is taken for a note on an image if it is small, or one of many such.
 LARGE_BYTES, _MANY = 2**18, 10
 _NOTES = tuple(f".{suffix}" for suffix in USUAL_SUFFIXES)
+_ANNOTATIONS, _SAMPLED = (*USUAL_SUFFIXES, "xml", "yaml"), 256
 _NOTABLE = (kinds.VIDEO, kinds.DRAWING)
 # The files of one sample lie within this many places of each other, if they are together.
 _NEIGHBOURS = 64
@@ -73,7 +74,7 @@ def sort_out(
 
     stems = {stem_of(names[i]) for i in found.images} if rest else ()
     unsure = [i for i in rest if not (names[i].endswith(_NOTES) and stem_of(names[i]) in stems)]
-    found.kinds = dict(zip(unsure, identify(unsure), strict=True))
+    found.kinds = _identified(unsure, names, identify)
     if by_content := found.with_role("image"):
         found.images = sorted(found.images + by_content)
         rest = sorted(set(rest).difference(by_content))
@@ -83,6 +84,24 @@ def sort_out(
     found.left_out += [LeftOut(names[i], reason, True) for i, reason in aside.items() if reason]
     _judge_the_rest(found, names, size)
     return found
+
+
+def _identified(
+    indices: list[int], names: Sequence[str], identify: Callable[[Sequence[int]], Iterator[Kind]]
+) -> dict[int, Kind]:
+    """If a spread sample of many annotations is text, the rest with that suffix are not opened."""
+    known: dict[int, Kind] = {}
+    by_suffix = defaultdict(list)
+    for index in indices:
+        by_suffix[names[index].rpartition(".")[2]].append(index)
+    for suffix in _ANNOTATIONS:
+        alike = by_suffix[suffix]
+        sample = alike[:: max(len(alike) // _SAMPLED, 1)]
+        if len(sample) < len(alike) and all(kind is kinds.TEXT for kind in identify(sample)):
+            known |= dict.fromkeys(alike, kinds.TEXT)
+    rest = [index for index in indices if index not in known]
+    known |= zip(rest, identify(rest), strict=True)
+    return {index: known[index] for index in indices}
 
 
 def _set_aside(

@@ -8,10 +8,11 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from typing import IO, Any, Literal, NamedTuple
 
+from eld_jax.decode import tiff_directory
 from eld_jax.decode.pixels import TIFF
 from eld_jax.decode.signatures import HEAD_BYTES, picture_format
 from eld_jax.errors import Unreadable, reading
-from eld_jax.sources.formats import cifar_records, tiff_directory
+from eld_jax.sources.formats import cifar_records
 
 Open = Callable[[], AbstractContextManager[IO[bytes]]]
 

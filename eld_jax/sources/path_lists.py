@@ -98,7 +98,8 @@ def _find_layout(path: Path) -> _Layout | None:
             if not re.search(r"[\t;|,]", named):
                 raise InputError(
                     f"{path} lists files such as {named}, and none of its first is found from its "
-                    "folder or the working folder"
+                    "folder or the working folder; if it holds scores, give --reference and name "
+                    "their column with --candidate-column"
                 )
     return None
 

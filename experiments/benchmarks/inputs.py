@@ -29,7 +29,7 @@ _CAMERA_SIZE, _CAMERA_FILES, _SMALL_FILES = (4000, 3000), 20, 3000
 _FORMAT_1 = pa.schema(each for each in SCHEMA if each.name not in ("file_mark", "is_blank"))
 
 
-def _encoded(picture: Image.Image, kind: str, **options: int) -> bytes:
+def encoded(picture: Image.Image, kind: str, **options: object) -> bytes:
     picture.save(stream := io.BytesIO(), kind, **options)
     return stream.getvalue()
 
@@ -45,7 +45,7 @@ class Inputs:
     work: Path
     photographs: Path | None = None
 
-    def _made(self, name: str, make: Callable[[Path], object]) -> Path:
+    def made(self, name: str, make: Callable[[Path], object]) -> Path:
         if not (path := self.work / name).exists():
             partial = self.work / f"partial-{name}"
             shutil.rmtree(partial, ignore_errors=True)
@@ -65,32 +65,32 @@ class Inputs:
         smooth = (Image.fromarray(x).resize((500, 375), Image.Resampling.BICUBIC) for x in shapes)
         texture = (Image.fromarray(np.tile(x, (6, 8, 1))[:375, :500]) for x in grain)
         pairs = zip(smooth, texture, strict=True)
-        return [_encoded(Image.blend(*pair, 0.2), "JPEG", quality=90) for pair in pairs]
+        return [encoded(Image.blend(*pair, 0.2), "JPEG", quality=90) for pair in pairs]
 
-    def _pictures(self) -> Iterator[Image.Image]:
+    def pictures(self) -> Iterator[Image.Image]:
         return (Image.open(io.BytesIO(each)).convert("RGB") for each in self._jpegs)
 
     @cached_property
-    def _thumbnails(self) -> list[Image.Image]:
-        return [each.resize((64, 64), Image.Resampling.BOX) for each in self._pictures()]
+    def thumbnails(self) -> list[Image.Image]:
+        return [each.resize((64, 64), Image.Resampling.BOX) for each in self.pictures()]
 
     @cached_property
-    def _pngs(self) -> list[bytes]:
-        return [_encoded(each, "PNG") for each in self._thumbnails]
+    def pngs(self) -> list[bytes]:
+        return [encoded(each, "PNG") for each in self.thumbnails]
 
     def small_images(self, container: str, count: int) -> Path:
         """RGB at 64x64: in a `.npy`, or else as PNGs."""
 
         def make(folder: Path) -> None:
             if container == "npy":
-                stack, shape = np.array(self._thumbnails), (count, 64, 64, 3)
+                stack, shape = np.array(self.thumbnails), (count, 64, 64, 3)
                 array = np.lib.format.open_memmap(folder / "x.npy", "w+", np.uint8, shape)
                 for start in range(0, count, len(stack)):
                     array[start : start + len(stack)] = stack[: count - start]
             else:
-                _WRITERS[container](folder, self._pngs, count, "png")
+                _WRITERS[container](folder, self.pngs, count, "png")
 
-        return self._made(f"{container}-{count}", make)
+        return self.made(f"{container}-{count}", make)
 
     def jpegs(self, kind: str, count: int) -> Path:
         """`original`, `small` at about 300x200, or `camera` at 12 megapixels."""
@@ -112,21 +112,19 @@ class Inputs:
                 change, most = (
                     (shrunk, _SMALL_FILES) if kind == "small" else (camera, _CAMERA_FILES)
                 )
-                laps = (p.crop((lap, 0, *p.size)) for lap in range(most) for p in self._pictures())
+                laps = (p.crop((lap, 0, *p.size)) for lap in range(most) for p in self.pictures())
                 pictures = islice(laps, min(count, most))
-                contents = [_encoded(change(each), "JPEG", quality=90) for each in pictures]
-            _write_files(folder, contents, count, "jpg")
+                contents = [encoded(change(each), "JPEG", quality=90) for each in pictures]
+            write_files(folder, contents, count, "jpg")
 
-        return self._made(f"jpegs-{kind}-{count}", make)
+        return self.made(f"jpegs-{kind}-{count}", make)
 
     def table(self, count: int, pairs: tuple[int, int] = (1, 1)) -> Path:
         """Of format 1, by `builtin`, so that the last release opens it too.
 
         One row in a hundred is a duplicate. `pairs` is how many shards and labels there are.
         """
-        return self._made(
-            f"table-{count}-{pairs[0]}-{pairs[1]}", lambda f: _table(f, count, *pairs)
-        )
+        return self.made(f"table-{count}-{pairs[0]}-{pairs[1]}", lambda f: _table(f, count, *pairs))
 
 
 def _shards(contents: list[bytes], count: int, suffix: str) -> Iterator[list[tuple[str, bytes]]]:
@@ -134,7 +132,7 @@ def _shards(contents: list[bytes], count: int, suffix: str) -> Iterator[list[tup
     return iter(lambda: list(islice(members, _PER_SHARD)), [])
 
 
-def _write_files(folder: Path, contents: list[bytes], count: int, suffix: str) -> None:
+def write_files(folder: Path, contents: list[bytes], count: int, suffix: str) -> None:
     for number, members in enumerate(_shards(contents, count, suffix)):
         (folder / str(number)).mkdir()
         for name, content in members:
@@ -142,7 +140,7 @@ def _write_files(folder: Path, contents: list[bytes], count: int, suffix: str) -
                 stream.write(content)
 
 
-def _write_tars(folder: Path, contents: list[bytes], count: int, suffix: str) -> None:
+def write_tars(folder: Path, contents: list[bytes], count: int, suffix: str) -> None:
     """As WebDataset has them, with a class for each image."""
     for number, members in enumerate(_shards(contents, count, suffix)):
         with tarfile.open(folder / f"{number:05d}.tar", "w") as archive:
@@ -153,14 +151,14 @@ def _write_tars(folder: Path, contents: list[bytes], count: int, suffix: str) ->
                     archive.addfile(header, io.BytesIO(data))
 
 
-def _write_zips(folder: Path, contents: list[bytes], count: int, suffix: str) -> None:
+def write_zips(folder: Path, contents: list[bytes], count: int, suffix: str) -> None:
     for number, members in enumerate(_shards(contents, count, suffix)):
         with zipfile.ZipFile(folder / f"{number:05d}.zip", "w") as archive:
             for name, content in members:
                 archive.writestr(name, content)
 
 
-def _write_parquet(folder: Path, contents: list[bytes], count: int, suffix: str) -> None:
+def write_parquet(folder: Path, contents: list[bytes], count: int, suffix: str) -> None:
     """As Hugging Face's `datasets` has them."""
     for number, members in enumerate(_shards(contents, count, suffix)):
         images = [{"bytes": content, "path": name} for name, content in members]
@@ -169,10 +167,10 @@ def _write_parquet(folder: Path, contents: list[bytes], count: int, suffix: str)
 
 
 _WRITERS = {
-    "files": _write_files,
-    "tar": _write_tars,
-    "zip": _write_zips,
-    "parquet": _write_parquet,
+    "files": write_files,
+    "tar": write_tars,
+    "zip": write_zips,
+    "parquet": write_parquet,
 }
 
 

@@ -12,6 +12,7 @@ import eld_jax
 from experiments.benchmarks import timing
 from experiments.benchmarks.inputs import CONTAINERS, Inputs
 from experiments.benchmarks.processes import Cost, Version
+from experiments.benchmarks.readers import OURS, READERS
 
 NOT_MEASURED = "Not measured"
 Pair = tuple[Cost | None, Cost | None]
@@ -163,8 +164,40 @@ class Targets:
             title = f"The main process's CPU time for an image ({kind})"
             timing.row(title, "", f"{spent:.1f} µs", "5 µs" if kind == "npy" else "20 µs")
 
+    def readers(self) -> None:
+        for kind, reader in READERS.items():
+            count = self._size(reader.size)
+            source, tenth = (reader.source(self.inputs, kind, n) for n in (count, count // 10))
+            runs = self._in_turns(
+                *(partial(self._timed, each, source, count) for each in (OURS, reader.plain_loop))
+            )
+            ours, theirs = (run.seconds for run in runs if run)
+            small, large = (self._score(self.ours, each) for each in (tenth, source))
+            timing.row(
+                f"Reading {count:,} images ({kind}), against {reader.library}",
+                f"{ours:.1f} and {theirs:.1f} s; `eld score` {large.seconds:.1f} s and "
+                f"{large.megabytes:,.0f} MB, and {small.megabytes:,.0f} MB for a tenth",
+                f"{theirs / ours:.2g}x",
+                "0.5x",
+            )
 
-SECTIONS = ("scorer", "containers", "jpegs", "small_sets", "large_tables", "main_process")
+    def _timed(self, program: str, source: Path, count: int) -> Cost:
+        """By the program's own clock."""
+        found, seconds = (cost := self.ours.python(program, source)).output.split()
+        if abs(int(found) - count) > 3:
+            raise RuntimeError(f"{source} gave {found} images, not {count}")
+        return cost._replace(seconds=float(seconds))
+
+
+SECTIONS = (
+    "scorer",
+    "containers",
+    "jpegs",
+    "small_sets",
+    "large_tables",
+    "main_process",
+    "readers",
+)
 
 
 def _row(title: str, ours: Cost | None, theirs: Cost | None, target: str) -> None:

@@ -191,3 +191,14 @@ def test_a_stack_is_sampled_resumed_and_exported(write, scorer, tmp_path):
     export_selection(select_images(table, 6, scorer=scorer), tmp_path / "out")
     exported = sorted(each[..., 0].tobytes() for each in read(tmp_path / "out")[0])
     assert exported == sorted(each.tobytes() for each in GRAY)
+
+
+def test_pages_that_form_a_loop_are_reported(write):
+    path = write(GRAY, metadata=None)
+    with tifffile.TiffFile(path) as file:
+        last, first = file.pages.next_page_offset, file.pages.first.offset
+    content = bytearray(path.read_bytes())
+    content[last : last + 4] = first.to_bytes(4, "little")
+    path.write_bytes(content)
+    with pytest.raises(InputError, match="could not be read"):
+        read(path)

@@ -311,3 +311,6 @@ def test_a_table_with_paths_and_scores_is_still_scores(tmp_path):
     for column in ("energy", "value"):
         path = write_files(tmp_path, [*PNGS, ("s.csv", text.format(column))]) / "s.csv"
         assert compare(path, reference=np.arange(8) + 0.5)[0].eld == 0
+    path.write_text("path,a,b\n0.png,0.5,1.5\n1.png,2.5,3.5\n")
+    with pytest.raises(InputError, match=r"several.*\(a, b\)"):
+        compare(path, reference=np.arange(8) + 0.5)

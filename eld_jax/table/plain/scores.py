@@ -68,14 +68,16 @@ def read_plain_scores(
 def has_scores(path: Path, column: str | None, needs_name: bool) -> bool:
     """Of a text table that may be a list of images. Whole numbers are taken for labels."""
     try:
-        table, index = _open_table(path, ReadOptions(column))
-    except InputError as error:
-        return isinstance(error, _SeveralColumns) and error.are_named
+        table, numeric = _sniffed(path, column)
+    except InputError:
+        return False
     if column is not None:
-        return index in table.numeric_columns
-    if meaning_of(table.names[index]) is not None:
+        return any(canonical(table.names[i]) in (canonical(column), "") for i in numeric)
+    meanings = {index: meaning_of(table.names[index]) for index in numeric}
+    if any(meaning not in (None, "never") for meaning in meanings.values()):
         return True
-    return not needs_name and not all(map(str.isdecimal, table.first_cells(index)))
+    unnamed = (table.first_cells(index) for index, meaning in meanings.items() if meaning is None)
+    return not needs_name and any(not all(map(str.isdecimal, cells)) for cells in unnamed)
 
 
 def read_ids(path: Path, options: ReadOptions) -> list[str] | None:
@@ -126,21 +128,23 @@ def _of_file(
     return from_vector(values, str(path), kind, unit)  # type: ignore[arg-type]
 
 
-class _SeveralColumns(InputError):
-    are_named = False
+def _sniffed(path: Path, column: str | None) -> tuple[DelimitedFile, list[int]]:
+    """With its columns of numbers."""
 
-
-def _open_table(path: Path, options: ReadOptions) -> tuple[DelimitedFile, int]:
     def is_wanted(cell: str) -> bool:
-        if options.column is not None:
-            return canonical(cell) == canonical(options.column)
+        if column is not None:
+            return canonical(cell) == canonical(column)
         # A title is longer than a column's name.
         return len(cell.split()) <= 3 and meaning_of(cell) in _SCORES
 
     table = DelimitedFile(path, is_wanted)
     # pandas writes its index under an empty name.
     is_index = any(table.names) and not table.names[0].strip()
-    numeric = [index for index in table.numeric_columns if index or not is_index]
+    return table, [index for index in table.numeric_columns if index or not is_index]
+
+
+def _open_table(path: Path, options: ReadOptions) -> tuple[DelimitedFile, int]:
+    table, numeric = _sniffed(path, options.column)
     return table, _choose(path, table.names, numeric, options)
 
 
@@ -170,12 +174,10 @@ def _choose(path: Path, names: Sequence[str], numeric: Sequence[int], options: R
         raise InputError(f"{path} has no column of scores; it has {_listed(names, everything)}")
     if len(matches) > 1:
         first = shlex.quote(names[matches[0]].strip("# ") or str(matches[0] + 1))
-        error = _SeveralColumns(
+        raise InputError(
             f"{path} has several columns that could be the scores ({_listed(names, matches)}); "
             f"choose one, as in {options.column_flag} {first}"
         )
-        error.are_named = bool(named)
-        raise error
     return matches[0]
 
 
