@@ -10,7 +10,7 @@ from typing import Any
 import jax
 from flax import nnx
 
-from eld_jax.analysis.sets import BothSides
+from eld_jax.analysis.reading import BothSides
 from eld_jax.arguments import checked
 from eld_jax.decode.media import TEXT
 from eld_jax.errors import InputError

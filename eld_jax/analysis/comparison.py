@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from eld_jax.analysis.sets import Reading, Scored, Sets
+from eld_jax.analysis.reading import Reading
+from eld_jax.analysis.sets import Scored, Sets
 from eld_jax.arguments import checked
 from eld_jax.measures.scorers.choice import ScorerLike
 from eld_jax.stats.distances.agreement import Agreement, rank_agreement

@@ -8,7 +8,8 @@ import numpy as np
 
 from eld_jax.analysis.features import Extractor, Features, StoredFeatures
 from eld_jax.analysis.inputs import open_input
-from eld_jax.analysis.sets import BothSides, by_name
+from eld_jax.analysis.reading import BothSides
+from eld_jax.analysis.sets import by_name
 from eld_jax.arguments import as_array, checked
 from eld_jax.decode.media import TEXT
 from eld_jax.errors import InputError

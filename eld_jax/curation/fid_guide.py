@@ -11,7 +11,8 @@ from jaxtyping import Float
 
 from eld_jax.analysis.diagnostics import LIMIT, FeatureInput
 from eld_jax.analysis.features import Extractor, Features, StoredFeatures
-from eld_jax.analysis.sets import Reading, Scored
+from eld_jax.analysis.reading import Reading
+from eld_jax.analysis.sets import Scored
 from eld_jax.curation.pool import Pool
 from eld_jax.errors import InputError
 from eld_jax.measures.encoders import ResNetEncoder

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from eld_jax.analysis.sets import Reading
+from eld_jax.analysis.reading import Reading
 from eld_jax.arguments import checked
 from eld_jax.curation.pool import Pool
 from eld_jax.measures.scorers.choice import ScorerLike

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from eld_jax.analysis.sets import Reading, Scored, Sets
+from eld_jax.analysis.reading import Reading
+from eld_jax.analysis.sets import Scored, Sets
 from eld_jax.errors import InputError
 from eld_jax.measures.scorers.choice import ScorerLike
 from eld_jax.stats.distances.wasserstein import doubled_ranks

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from eld_jax.analysis.sets import Reading, by_name
+from eld_jax.analysis.reading import Reading
+from eld_jax.analysis.sets import by_name
 from eld_jax.arguments import checked
 from eld_jax.curation import quotas
 from eld_jax.curation.pool import Mask, Pool

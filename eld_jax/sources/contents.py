@@ -100,14 +100,14 @@ class Contents:
         if self._found.is_listed and len(set(own)) < len(own):
             ids = Repeats().told_apart(pa.array(map(printable, own), pa.string())).to_pylist()
         extras = {}
-        is_plain = not (found.beside or found.kinds or metadata.records or listed or ids)
+        is_plain = not (found.beside or found.kinds or metadata.has_records or listed or ids)
         for row, index in enumerate(() if is_plain else images):
             beside = {
                 suffix: names[other]
                 for suffix, other in found.beside.get(index, {}).items()
                 if self._is_needed(suffix)
             }
-            record = listed[index] if listed else metadata.records.get(printable(names[index]))
+            record = listed[index] if listed else metadata.record_of(names[index])
             extra = Extra(beside, record, ids and ids[row], found.kinds.get(index) is kinds.RAW)
             if any(extra):
                 extras[row] = extra

@@ -46,7 +46,7 @@ def why_no_images(name: Name, options: ReadOptions) -> InputError:
         held = stored_arrays.describe(LIST_ARRAYS[kind](path))
         return InputError(f"{path} holds no images{named}, only {held}")
     return InputError(
-        f"{path} is not a folder, an image, a file of images or a list of their paths"
+        f"{path} is not a folder, an image, a file of images or a UTF-8 list of their paths"
     )
 
 

@@ -4,6 +4,7 @@ import json
 import logging
 import posixpath
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from typing import Any
@@ -14,13 +15,13 @@ from eld_jax.errors import Unreadable, reading
 from eld_jax.sources.batch import printable
 from eld_jax.sources.options import ReadOptions
 from eld_jax.sources.sidecars import Record, as_record
-from eld_jax.sources.text_tables import HEAD_ROWS, SEPARATORS, read_rows
+from eld_jax.sources.text_tables import HEAD_ROWS, SEPARATORS, SPACES, read_rows
 from eld_jax.sources.window import Place
 
 log = logging.getLogger(__name__)
 
 NAMES = ("metadata.jsonl", "metadata.csv", "metadata.parquet")
-_FILE_NAME = re.compile(r"(\w+_)?file_?names?", re.IGNORECASE)
+_FILE_NAME = re.compile(r"(\w+[_ ])?file[_ ]?names?", re.IGNORECASE)
 
 
 def is_metadata(name: str) -> bool:
@@ -28,10 +29,10 @@ def is_metadata(name: str) -> bool:
 
 
 class Metadata:
-    """`records` is by the name of the image. It is read only as far as the options need it."""
+    """It is read only as far as the options need it."""
 
     def __init__(self, names: Iterable[str], place: Callable[[str], Place], options: ReadOptions):
-        self.records: dict[str, Record] = {}
+        self._records: dict[str, Record] = {}
         self.columns: dict[str, None] = {}
         self._is_asked_for = bool(options.columns or options.with_sidecars)
         # The file that is nearest to an image has the last word.
@@ -42,6 +43,13 @@ class Metadata:
                 if self._is_asked_for:
                     raise
                 log.warning("%s; its images are scored without its labels", error)
+
+    @property
+    def has_records(self) -> bool:
+        return bool(self._records)
+
+    def record_of(self, image: str) -> Record | None:
+        return self._records.get(_key(image)) if self._records else None
 
     def _add(self, folder: str, rows: Iterator[dict[str, Any]]) -> None:
         for number, row in enumerate(rows):
@@ -55,7 +63,12 @@ class Metadata:
                 row = {column: value for column, value in row.items() if column.lower() == "label"}
             for file in (each for value in files for each in _listed(value) if row):
                 name = posixpath.normpath(posixpath.join(folder, file.replace("\\", "/")))
-                self.records[printable(name)] = as_record(row)
+                self._records[_key(name)] = as_record(row)
+
+
+def _key(name: str) -> str:
+    """macOS stores an accent apart from its letter."""
+    return unicodedata.normalize("NFC", printable(name))
 
 
 def _listed(value: Any) -> list[str]:
@@ -96,10 +109,12 @@ def _csv_rows(path: Place) -> Iterator[dict[str, Any]]:
             for row in rows:
                 if row.width > len(header.cells):
                     raise Unreadable(path, f"its row {row.number} has more cells than its header")
-                if re.search("[\udc80-\udcff]", "".join(row.cells)):
+                if not row.is_utf8:
                     raise Unreadable(path, f"its row {row.number} is not UTF-8")
                 yield row.under(header.cells)
             return
+    if not all(row.is_utf8 for row in islice(read_rows(path, SPACES), 1)):
+        raise Unreadable(path, "it is not UTF-8")
 
 
 def _names_files(cell: str) -> bool:

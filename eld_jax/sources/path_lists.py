@@ -48,6 +48,8 @@ def read_list(path: Path, options: ReadOptions) -> Found | None:
         if not cell or is_url(cell):
             what = "is a URL, and nothing is downloaded" if cell else "names no file"
             raise InputError(f"{path}, row {row.number}: it {what}")
+        if not (row.is_utf8 or (row.width == 1 and _exists(cell, base))):
+            raise InputError(f"{path}, row {row.number}: it is not UTF-8; save the list as UTF-8")
         names.append(os.path.relpath(_located(cell, base), path.parent))
         if len(titles) > 1:
             records.append(as_record(row.under(titles)))

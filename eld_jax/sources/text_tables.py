@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterator
 from typing import NamedTuple, TextIO
 
@@ -23,6 +24,10 @@ class Row(NamedTuple):
     def width(self) -> int:
         """Without the empty cells that spreadsheets pad rows with."""
         return max((i + 1 for i, cell in enumerate(self.cells) if cell.strip()), default=0)
+
+    @property
+    def is_utf8(self) -> bool:
+        return not re.search("[\udc80-\udcff]", "".join(self.cells))
 
     def cell(self, index: int) -> str:
         return self.cells[index] if index < len(self.cells) else ""

@@ -12,6 +12,7 @@ import atheris
 import typer
 
 with atheris.instrument_imports(include=["eld_jax"]):
+    from eld_jax.decode import pictures, tiff
     from experiments.fuzzing.targets import TARGETS
 
 
@@ -23,6 +24,8 @@ def main(
     """Stops at the first input that raises another error, or takes over 5 s or 2 GB."""
     if target not in TARGETS:
         raise typer.BadParameter(f"there is no target {target!r}")
+    # A picture within the real limit may rightly take more than the cap on memory.
+    pictures.MAX_PIXELS = tiff.MAX_PIXELS = 10**6
     logging.disable()
     warnings.simplefilter("ignore")
     with tempfile.TemporaryDirectory() as corpus, tempfile.TemporaryDirectory() as scratch:

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from eld_jax import inspect_source, score_to_table
-from eld_jax.sources.formats import tar_files
+from eld_jax.sources.formats import tar_members
 from tests.helpers import (
     encode,
     photos,
@@ -68,7 +68,7 @@ def test_it_imports_no_jax(folder):
 
 @pytest.mark.parametrize("shards", [1, 9])
 def test_what_needs_a_full_pass_is_estimated_and_marked(eld, tmp_path, monkeypatch, shards):
-    monkeypatch.setattr(tar_files, "_LISTED_AT_ONCE", 100)
+    monkeypatch.setattr(tar_members, "LISTED_AT_ONCE", 100)
     write_files(tmp_path, [(f"{i}.tar", webdataset(textures(200))) for i in range(shards)])
     found = inspect_source(tmp_path)
     assert found.n == pytest.approx(200 * shards, rel=0.1)

@@ -233,7 +233,7 @@ METADATA = {
     ),
     "metadata.csv": "file_name,text,label\n"
     + "".join(f"in/{i}.png,é {i},{'ab'[i % 2]}\n" for i in range(8)),
-    "Metadata.CSV": "\ufeffMy set\r\n\r\nLabel;File_Name;text\r\n"
+    "Metadata.CSV": "\ufeffMy set\r\n\r\nLabel;File Name;text\r\n"
     + "".join(f"{'ab'[i % 2]};.\\in\\{i}.png;é {i}\r\n" for i in reversed(range(8))),
 }
 
@@ -256,6 +256,11 @@ def test_a_table_follows_the_labels_of_a_metadata_file(tmp_path, scorer):
         write_files(source, [("metadata.csv", text)])
         score_to_table(source, table, scorer)
         assert [row.n for row in compare(table, scorer=scorer, by="label")] == counts
+
+
+def test_a_name_is_found_however_its_accents_are_stored(tmp_path):
+    write_files(tmp_path, [("e\u0301.png", PNGS[0][1]), ("metadata.csv", "file_name,a\né.png,b")])
+    assert column_of(tmp_path, "a") == ["b"]
 
 
 def test_broken_metadata_stops_only_what_needs_it(tmp_path):

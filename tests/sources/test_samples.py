@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from eld_jax import InputError, export_selection, score_to_table, select_images
-from eld_jax.sources.formats import nested, tar_files
+from eld_jax.sources.formats import nested, tar_members, tar_stream
 from eld_jax.sources.images import open_images
 from eld_jax.sources.options import ReadOptions
 from tests.helpers import (
@@ -58,7 +58,7 @@ EXPECTED = [(i, str(i), [f"caption {i}"]) for i in range(12)]
 
 @pytest.fixture
 def short_stretches(monkeypatch):
-    monkeypatch.setattr(tar_files, "_LISTED_AT_ONCE", 9)
+    monkeypatch.setattr(tar_members, "LISTED_AT_ONCE", 9)
 
 
 @given(st.sampled_from(NAMES), st.sampled_from([".txt", ".png.txt", ".TXT", ".en.txt"]), st.data())
@@ -167,7 +167,7 @@ OUTER = {
 @pytest.mark.parametrize("mode", ["w", "w:gz"])
 @pytest.mark.parametrize("name", OUTER)
 def test_an_archive_of_tars_as_imagenet_comes(tmp_path, scorer, monkeypatch, name, mode, held):
-    for module in (nested, tar_files):
+    for module in (nested, tar_stream):
         monkeypatch.setattr(module, "MOST_HELD_BYTES", held)
     path = write_files(tmp_path, [(name, OUTER[name](classes(mode)))]) / name
     assert_reads_as(path, RGB)

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from eld_jax.sources.formats import tar_files
+from eld_jax.sources.formats import tar_members
 from eld_jax.sources.formats.tar_headers import headers
 from eld_jax.sources.images import open_images
 from tests.helpers import tar_bytes, textures, webdataset
@@ -96,7 +96,7 @@ def test_any_changed_byte_of_a_header_is_noticed():
 def test_a_long_archive_is_listed_in_stretches_that_change_nothing(tmp_path, monkeypatch, mode):
     (tmp_path / "a.tar").write_bytes(2 * webdataset(textures(7), mode))
     whole = list(open_images(tmp_path).samples())
-    monkeypatch.setattr(tar_files, "_LISTED_AT_ONCE", 5)
+    monkeypatch.setattr(tar_members, "LISTED_AT_ONCE", 5)
     assert list(open_images(tmp_path).samples()) == whole
     assert [each.id for each in whole[6:8]] == ["a.tar:0006.png", "a.tar:0000.png#2"]
     assert [each.label for each in whole] == 2 * list("0120120")

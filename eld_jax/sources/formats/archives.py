@@ -29,13 +29,13 @@ MAX_BYTES = 2**30
 TOO_LARGE = "is over the limit of 1 GiB for an image in an archive"
 _SAMPLED_FOR_COLUMNS = 8
 
-# How to get a member: its bytes, the reason why it has none, or numbers for the archive's reader.
-Way = bytes | str | tuple[int, ...]
 ReadStored = Callable[[Any], Content]
 Opener = Callable[[], AbstractContextManager[ReadStored]]
 
 
 class Member(NamedTuple):
+    """`way` is its bytes, the reason why it has none, or numbers for the archive's reader."""
+
     name: str
     size: int
     way: Any
@@ -135,11 +135,11 @@ class Archive(NamedTuple):
     def listing(
         self,
         members: Sequence[Member],
-        found: Inventory,
         options: ReadOptions,
         labels: dict[str, Any] | None = None,
     ) -> Listing:
         """`labels`, by name, take the place of any others."""
+        found = self.sort_out(members, options)
         tables = {members[i].name: members[i] for i in found.kinds if is_metadata(members[i].name)}
 
         def place(name: str) -> Window:
@@ -161,7 +161,7 @@ class Archive(NamedTuple):
             if labels is not None:
                 label = sidecars.as_text(labels.get(name))
             image = TOO_LARGE if size > MAX_BYTES else way
-            return Entry(image, beside, label, metadata.records.get(name), labels is not None)
+            return Entry(image, beside, label, metadata.record_of(name), labels is not None)
 
         columns = dict(metadata.columns)
         for index in found.images[:_SAMPLED_FOR_COLUMNS]:

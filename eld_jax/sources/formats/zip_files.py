@@ -84,7 +84,7 @@ def _list(path: Place, options: ReadOptions) -> Listing:
         archive, members = _archive(path, stream), _members(stream)
         described = (archive.content(each) for each in members if each.name == "dataset.json")
         labels = _stylegan_labels(next(described, b""))
-        return archive.listing(members, archive.sort_out(members, options), options, labels)
+        return archive.listing(members, options, labels)
 
 
 def _stylegan_labels(content: bytes) -> dict[str, object] | None:
