@@ -72,7 +72,7 @@ def require(name: str, value: Any, annotation: Any) -> None:
 
 def as_array(value: Any) -> np.ndarray:
     """PyTorch gives NumPy no tensor that has gradients, is on a GPU, or is in bfloat16."""
-    if hasattr(value, "detach"):
+    if hasattr(value, "detach") and hasattr(value, "cpu"):
         value = value.detach().cpu()
         value = value.float() if value.is_floating_point() and value.element_size() < 4 else value
     try:

@@ -34,7 +34,7 @@ from eld_jax.table import folder as table
 from eld_jax.table.plain.scores import has_scores, read_plain_scores
 
 _IMAGES, _FILES, _LOOSE_SHARDS, _EXAMPLES = 64, 4, 16, 5
-# For each kind of container.
+# Of the processor, for each kind of container, so that a busy machine takes the same sample.
 _SECONDS = 0.4
 _THUMBNAIL = Preprocessing(8, 8)
 
@@ -174,10 +174,10 @@ class _Look:
         is_loose = shards[0].file is None
         most = min(len(shards), _LOOSE_SHARDS if is_loose else _FILES)
         chosen = np.linspace(0, len(shards) - 1, most).round().astype(int).tolist()
-        start, each = time.monotonic(), math.ceil(_IMAGES / most)
+        start, each = time.process_time(), math.ceil(_IMAGES / most)
         counts, is_estimate = {}, False
         for turn, index in enumerate(chosen, start=1):
-            if turn == 1 or time.monotonic() < start + 2 * _SECONDS:
+            if turn == 1 or time.process_time() < start + 2 * _SECONDS:
                 listed, share = self._look_at(shards[index], each, start + _SECONDS * turn / most)
                 if shards[index].count is None:
                     counts[index], is_estimate = listed / share, is_estimate or share < 1
@@ -199,7 +199,7 @@ class _Look:
 
         def first_few(ids: pa.StringArray) -> np.ndarray:
             nonlocal listed, taken, share
-            is_over = taken >= most and (shard.count is not None or time.monotonic() > deadline)
+            is_over = taken >= most and (shard.count is not None or time.process_time() > deadline)
             if is_over and glance.share > share:
                 raise _TimeIsUp
             wanted = np.arange(len(ids)) < most - taken
@@ -210,7 +210,7 @@ class _Look:
             with closing(shard.read(Request(first_few, most, glance=glance))) as pieces:  # type: ignore[type-var]
                 for piece in pieces:
                     for number, sample in enumerate(piece().samples()):
-                        if number == 0 or time.monotonic() < deadline + _SECONDS:
+                        if number == 0 or time.process_time() < deadline + _SECONDS:
                             self._describe(sample)
                     if shard.count is not None and taken >= most:
                         break

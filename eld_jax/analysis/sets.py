@@ -89,6 +89,8 @@ class Sets:
         options = dataclasses.replace(reading.of_candidates(len(named)), columns=asked)
         if not named:
             raise InputError("there are no candidates")
+        if reading.reference is not None and reading.of_reference().pixels.shares_range:
+            options = options.with_neighbours()
         roots, opened = _roots(named, reading.source_root), {}
         for name, value in named.items():
             opened[name] = each = open_input(

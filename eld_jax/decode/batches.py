@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Int32, UInt8
+from PIL import Image
 
 from eld_jax.decode.bands import to_bytes
 from eld_jax.decode.doubts import Ambiguous, Doubt
@@ -60,6 +61,11 @@ def decode_batch(
                 stack[rows[start : start + step]] = each.of_right_size(part)  # type: ignore[attr-defined]
         batch.sizes[rows] = images.shape[2], images.shape[1]
 
+    def prepare_all(row: int, picture: Image.Image) -> None:
+        for stack, prepare in zip(stacks, preparations, strict=True):
+            stack[row] = prepare(picture)
+        batch.sizes[row] = picture.size
+
     def add(row: int, image: Content) -> Doubt | None:
         if isinstance(image, bytes) and (pixels := plain_png(image)) is not None:
             image = Raster(pixels, "PNG")
@@ -73,14 +79,15 @@ def decode_batch(
                 return doubt
         with opened(image) as stored:
             picture, batch.formats[row], dtypes[row], doubt = as_picture(stored, options)
-            for stack, prepare in zip(stacks, preparations, strict=True):
-                stack[row] = prepare(picture)
-        batch.sizes[row] = picture.size
+            prepare_all(row, picture)
         return doubt
 
     arrays = None if changes_bytes(options) else _as_stack(contents)
     if arrays is not None and _fits(arrays.shape[1:], size):
         together(np.arange(count), arrays)
+    elif arrays is not None and arrays.size and arrays.ndim > 2 and arrays.shape[3:] in ((), (3,)):
+        for row, picture in enumerate(map(Image.fromarray, arrays)):
+            prepare_all(row, picture)
     else:
         for row, content in enumerate(contents):
             try:

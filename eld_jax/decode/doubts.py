@@ -36,8 +36,8 @@ class Ambiguous(UnusableImage):
         self.doubt = doubt
 
 
-def explain(alike: Sequence[Doubt], options: PixelOptions) -> str:
-    """What follows an image's name. The advice suits all of these doubts."""
+def explain(alike: Sequence[Doubt], options: PixelOptions, is_mixed: bool = False) -> str:
+    """What follows an image's name. `is_mixed` if others of its type and source are in range."""
     doubt = alike[0]._replace(low=min(d.low for d in alike), high=max(d.high for d in alike))
     if doubt.kind == "bands":
         return _about_bands(doubt, options)
@@ -46,14 +46,21 @@ def explain(alike: Sequence[Doubt], options: PixelOptions) -> str:
     fault = {
         "dim": f"which fill little of {span}",
         "clipped": f"many of them outside {span}",
-        "either": "which suit its type's own range as well as the one that was given",
+        "either": "which may not be in the range that was given for other images too",
         "outside": f"outside {span}",
     }[doubt.kind]
     advice = _advice(doubt, options)
     if doubt.kind == "dim":
         advice += f", or {options.flag('value-range')} {black:g} {white:g} if it is simply dark"
-    if options.shares_range and not options.is_reference:
-        advice += ", in an eld score of its own, and then use that table"
+    if doubt.kind == "either" and doubt.dtype == "uint8" and options.value_range:
+        advice += " or {} {:g} {:g}".format(options.flag("value-range"), *options.value_range)
+    if is_mixed:
+        advice += "; the source's other images differ, so give these as a source of their own"
+    elif not options.is_reference and (options.shares_range or doubt.kind == "either"):
+        advice += (
+            ", in an eld score of its own if other candidates or files differ, and with "
+            "--reference-value-range if the reference does"
+        )
     undone = " once normalising is undone" if options.normalised and doubt.is_float else ""
     undone = "" if doubt.kind == "either" else undone
     values = f"values from {doubt.low:.5g} to {doubt.high:.5g}{undone}"
@@ -77,6 +84,8 @@ def _advice(doubt: Doubt, options: PixelOptions) -> str:
         return f"{ranged} 0 {1 / 255:.7f} if it was divided by 255 twice"
     if options.normalised and doubt.kind != "either":
         return f"the mean and SD that were used with {normalised}, or else {ranged} BLACK WHITE"
+    if -0.52 < low < -0.45 and 0.45 < high < 0.52:
+        return f"{ranged} -0.5 0.5"
     for black, white in ((0, 1), (-1, 1), (0, 255)):
         width = white - black
         fits = black - 0.2 * width < low and black + width / 4 < high < white + 0.2 * width
@@ -98,8 +107,9 @@ def _about_bands(doubt: Doubt, options: PixelOptions) -> str:
         return (
             f"{start}, which the bands {given} may not suit; choose others, as in {flag} {example}"
         )
+    stacked = "as [n, h, w]" if doubt.format == ARRAY else "with the axes ZYX"
     alpha = f" ({flag} {example},alpha if the last is opacity)" if count in (2, 4) else ""
     return (
         f"{start} that are not plainly gray, RGB or a mask; choose one or three, "
-        f"as in {flag} {example}{alpha}"
+        f"as in {flag} {example}{alpha}, or, if each is an image of its own, save them {stacked}"
     )

@@ -7,18 +7,26 @@ from itertools import combinations
 import numpy as np
 from jaxtyping import Shaped
 
+from eld_jax.errors import InputError
+
 Shape = tuple[int, ...]
 # The array's first entries along its first axis: this many, or all that it has.
 Start = Callable[[int], np.ndarray]
 
 CHANNELS = (1, 3, 4)
 _LEAST_SIDE, _LEAST_SEAMED_SIDE, _MOST_BANDS = 8, 28, 16
+_LEAST_FLAT, _MOST_ASPECT = 512, 16
+_MOVE_AXIS = "give numpy.moveaxis(array, -1, 0)"
 # Rows of these lengths are CIFAR's, ImageNet64's and MNIST's, whatever they show.
 _KNOWN_ROWS = {3072: (3, 32, 32), 12_288: (3, 64, 64), 784: (28, 28)}
 _VALUES_LOOKED_AT, _FAR = 2**20, 8
 # Correlations, and ratios of mean differences.
 _RELATED, _RELATED_IF_SPARSE, _SMOOTH = 0.45, 0.8, 0.3
 _SEAM, _ALIKE = 3.0, 0.8
+
+
+class UnclearShape(InputError):
+    pass
 
 
 def batch_shape(shape: Shape, dtype: np.dtype, start: Start, has_bands: bool) -> Shape | None:
@@ -28,13 +36,40 @@ def batch_shape(shape: Shape, dtype: np.dtype, start: Start, has_bands: bool) ->
     """
     if len(shape) < 2 or not np.can_cast(dtype, np.float64):
         return None
+    if len(shape) == 4 and shape[0] == shape[1] and shape[2] in (1, 3) and shape[3] > 4:
+        raise _unclear(shape, "with its images along the last axis", _MOVE_AXIS)
     if len(shape) > 3:
         return math.prod(shape[:-3]), *shape[-3:]
     if len(shape) == 2:
         return _of_two_axes(shape, dtype, start) if min(shape) > 0 and shape[1] > 1 else None
+    if shape[0] == shape[1] >= _LEAST_SIDE and shape[2] > _MOST_BANDS and _is_batch_last(start):
+        raise _unclear(shape, "with its images along the last axis", _MOVE_AXIS)
     is_one = is_channels_last(shape) or (has_bands and min(shape) > 0)
     is_one = is_one or (shape[0] in (3, 4) and are_related(start(3)))
+    if is_strip(shape[:2] if is_channels_last(shape) else shape[1:]):
+        return _flattened(shape, dtype)
     return (1, *shape) if is_one else shape
+
+
+def is_strip(size: Shape) -> bool:
+    return size[1] >= _LEAST_FLAT and size[1] > _MOST_ASPECT * size[0]
+
+
+def _flattened(shape: Shape, dtype: np.dtype) -> Shape | None:
+    """Other numbers in such a shape are features."""
+    if dtype == np.uint8:
+        raise _unclear(shape, "of flattened images", "reshape it to [n, h, w, c]")
+    return None
+
+
+def _unclear(shape: Shape, what: str, advice: str) -> InputError:
+    return UnclearShape(f"the shape {list(shape)} looks like that of an array {what}; {advice}")
+
+
+def _is_batch_last(start: Start) -> bool:
+    values = np.nan_to_num(start(_FAR).astype(np.float32))
+    steps = [np.abs(np.diff(values, axis=axis)).mean() for axis in range(3)]
+    return bool(_SEAM * max(steps[:2]) < 2 * steps[2])
 
 
 def is_channels_last(shape: Shape) -> bool:
@@ -86,16 +121,19 @@ def _of_two_axes(shape: Shape, dtype: np.dtype, start: Start) -> Shape | None:
     smooth = [way for way in fits if fits[way] > _SMOOTH]
     best = min(smooth, key=lambda way: _steps(rows[:_FAR].reshape(-1, *way)), default=None)
     known = _KNOWN_ROWS.get(length)
-    if (
-        best and best[1] >= _LEAST_SEAMED_SIDE and _has_seams(rows[:_FAR].reshape(-1, *best))
-    ):  # Perhaps a video's frames.
-        return count, *best
-    if min(shape) >= _LEAST_SIDE and _are_neighbours_alike(rows) and _are_neighbours_alike(rows.T):
+    if best and best[1] >= _LEAST_SEAMED_SIDE:  # Their rows may be alike, as frames and copies are.
+        is_digits = best == known == (28, 28) and np.mean(rows == rows[0, 0]) > 0.5
+        if is_digits or _has_seams(rows[:_FAR].reshape(-1, *best)):
+            return count, *best
+    may_be_one = min(shape) >= _LEAST_SIDE and not is_strip(shape)
+    if may_be_one and _are_neighbours_alike(rows) and _are_neighbours_alike(rows.T):
         return 1, count, length
     if best and count != length:
         return count, *best
     if known and dtype.kind in "iu":
         return count, *known
+    if is_strip(shape) or (length >= _LEAST_FLAT and _are_neighbours_alike(rows.T)):
+        return _flattened(shape, dtype)
     return (1, *shape) if dtype == np.uint8 and min(shape) >= 2 * _LEAST_SIDE else None
 
 

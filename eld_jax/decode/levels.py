@@ -56,10 +56,7 @@ def to_levels(
     def doubt(kind: Kind) -> Doubt:
         return Doubt(kind, raster.format, dtype.name, low, high, span)
 
-    suits_own = own[0] <= low < high <= own[1] and own[1] <= 255
-    is_other = span != own or bool(is_float and options.normalised)
-    either = doubt("either") if options.shares_range and suits_own and is_other else None
-    either = None if dtype == np.uint8 else either
+    either = doubt("either") if _suits_another_range(dtype, options, span, low, high) else None
     if is_float and options.normalised:
         values = _denormalised(values, options)
         low, high = float(values.min()), float(values.max())
@@ -92,6 +89,24 @@ def _suits_integers(raster: Raster, options: PixelOptions, low: float, high: flo
     if dtype == np.uint8:
         return black >= 0 and white <= 255 and not options.shares_range
     return black >= 0 or is_signed or not options.shares_range
+
+
+def _suits_another_range(
+    dtype: np.dtype, options: PixelOptions, span: ValueRange, low: float, high: float
+) -> bool:
+    """Than the one that it is read in, where the options may have been meant for other images."""
+    if low == high or not (options.shares_range or options.has_neighbours):
+        return False
+    if dtype.kind not in "biu":
+        if (normalised := options.normalised) and normalised != ((0.5,), (0.5,)):
+            return low >= -1 and high <= 1
+        return bool(normalised or span != (0, 1)) and low >= 0 and high <= 1
+    if not options.shares_range or options.value_range is None:
+        return False
+    if dtype == np.uint8:
+        black, white = options.value_range
+        return span == _BYTES and 0 <= black <= low and high <= white < 255
+    return span != natural_range(dtype) == _BYTES and low >= 0 and high <= 255
 
 
 def _denormalised(values: np.ndarray, options: PixelOptions) -> np.ndarray:

@@ -15,6 +15,7 @@ _TURNS = {
 }
 # JPEG's comment and application segments, but for JFIF's and Adobe's, which say how it is coloured.
 _REMARKS = {*range(0xE1, 0xEE), 0xEF, 0xFE}
+_COLOURING = (0xE0, 0xEE)
 _START_OF_SCAN = 0xDA
 
 
@@ -39,7 +40,8 @@ def without_metadata(data: bytes, format_name: str) -> bytes:
     parts, start = [data[:2]], 2
     while start + 4 <= len(data) and data[start] == 0xFF and data[start + 1] != _START_OF_SCAN:
         segment = data[start : (start := start + 2 + int.from_bytes(data[start + 2 : start + 4]))]
-        if segment[1] not in _REMARKS or _is_readable_exif(segment[4:]):
+        is_remark = segment[1] in _REMARKS or (segment[1] in _COLOURING and len(segment) < 16)
+        if not is_remark or _is_readable_exif(segment[4:]):
             parts.append(segment)
     return b"".join([*parts, data[start:]])
 

@@ -33,6 +33,7 @@ class PixelOptions:
         shares_range: The first two were given for other sources too, so may not suit this one.
         shares_bands: The same for the bands.
         is_reference: Whether messages name the options that start with `--reference-`.
+        has_neighbours: The range may have been meant for the reference, or for one file of several.
     """
 
     value_range: ValueRange | None = None
@@ -41,6 +42,7 @@ class PixelOptions:
     shares_range: bool = False
     shares_bands: bool = False
     is_reference: bool = False
+    has_neighbours: bool = False
 
     @classmethod
     def of(

@@ -27,7 +27,8 @@ _SENSOR_DATA = (PHOTOMETRIC.CFA, PHOTOMETRIC.LINEAR_RAW)
 # What a slide scanner keeps beside the slide.
 _NOT_THE_SLIDE = ("thumbnail", "label", "macro", "overview", "map")
 _STATED_BITS = re.compile(r'SignificantBits="(\d+)"|"BitDepth": ?"?(\d+)')
-_MAX_SAMPLE_VALUE, _ORIENTATION, _IMAGEJ_INFO = 281, 274, 50839
+_MAX_SAMPLE_VALUE, _ORIENTATION, _IMAGEJ_INFO, _NO_DATA = 281, 274, 50839, 42113
+_MOST_CHANNELS, _NAMES_CHANNELS = 7, re.compile(r"mode=co|<Channel [^>]*Name=")
 _SAME_PICTURE = 0.9
 CUT_SHORT = "it is cut short"
 
@@ -44,6 +45,13 @@ class Series:
         leading = next((i for i in range(len(shape)) if math.prod(shape[:i]) == pages), len(shape))
         grid = np.arange(pages).reshape(shape[:leading])
         channel = axes.find("C", 0, leading)
+        # tifffile calls a stack's one axis channels, unless it is told otherwise.
+        if (
+            grid.shape == (pages,)
+            and pages > _MOST_CHANNELS
+            and not _NAMES_CHANNELS.search(page.description)
+        ):
+            channel = -1
         # tifffile writes an array `[h, w, 6]` as pages of `[w, 6]`, unless it is told otherwise.
         self._is_on_its_side = axes == "QYX" and is_channels_last(shape)
         if self._is_on_its_side:
@@ -74,6 +82,9 @@ class Series:
         planes = [self._values(number)[:, level] for number in self._pages[group].tolist()]
         joined = planes[0] if len(planes) == 1 else np.concatenate(planes)
         values = np.moveaxis(joined, 0, 2).reshape(*joined.shape[1:3], -1)
+        if values.dtype.kind in "if" and _NO_DATA in page.tags:
+            is_missing = (values == page.nodata) | np.isnan(values)
+            values = np.where(is_missing, values[~is_missing].min(initial=0), values)
         if self._is_on_its_side:
             return self._described._replace(values=np.moveaxis(values, 2, 0), colours=None)
         return self._described._replace(values=values[..., 0] if values.shape[2] == 1 else values)

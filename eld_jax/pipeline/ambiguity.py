@@ -18,6 +18,9 @@ WINDOW = 256
 # Fewer dim pictures than this, among others, are dark ones, unless they are all but black.
 _SEVERAL, _TWELVE_BITS = 3, 4095
 _FAILED_SAMPLES_SHARE = 0.1
+# This many in a row are a file or a folder of their own kind, however many others there are.
+_RUN = 16
+_WINDOW_WIDTHS = 8
 
 
 def settled(results: Iterable[Worked | Skipped], source: Source) -> Iterator[Worked | Skipped]:
@@ -25,7 +28,7 @@ def settled(results: Iterable[Worked | Skipped], source: Source) -> Iterator[Wor
     doubts: list[tuple[str, Doubt]] = []
     ever: Counter[str] = Counter()
     lately: Counter[str] = Counter()
-    waiting = 0
+    waiting, run = 0, list[tuple[str, Doubt]]()
 
     def judge() -> None:
         dtypes = {name: max(lately[name], min(count, WINDOW)) for name, count in ever.items()}
@@ -37,6 +40,11 @@ def settled(results: Iterable[Worked | Skipped], source: Source) -> Iterator[Wor
         if isinstance(result, Worked):
             ever += result.dtypes
             doubts += result.doubts
+            telling = [doubt for _, doubt in result.doubts if not _may_be_meant(doubt)]
+            is_all_doubted = len(telling) >= result.dtypes.total() and not result.skipped
+            run = [*run, *result.doubts][:WINDOW] if is_all_doubted else []
+            if len(run) >= _RUN and ever[run[0][1].dtype] - len(doubts) >= _RUN:
+                raise _refusal(run, [doubt for _, doubt in run], source, is_mixed=True)
             if doubts:
                 lately += result.dtypes
                 waiting += len(result.rows) + len(result.skipped)
@@ -51,6 +59,15 @@ def settled(results: Iterable[Worked | Skipped], source: Source) -> Iterator[Wor
     yield from held
 
 
+def _may_be_meant(doubt: Doubt) -> bool:
+    """As clouds are to be white, in a window on a satellite's values."""
+    return (
+        doubt.kind == "clipped"
+        and not doubt.is_float
+        and doubt.high < _WINDOW_WIDTHS * doubt.span[1]
+    )
+
+
 def why_refused(
     doubts: list[tuple[str, Doubt]], dtypes: dict[str, int], total: int, source: Source
 ) -> InputError | None:
@@ -60,21 +77,25 @@ def why_refused(
         groups[doubt.kind, doubt.dtype, doubt.format == ARRAY].append((image_id, doubt))
     # Images that have no pixels at all say most about the range.
     for (_, dtype, _), members in sorted(groups.items(), key=lambda g: g[0][0] != "outside"):
-        ids, alike = zip(*members, strict=True)
+        alike = tuple(doubt for _, doubt in members)
         if _are_too_many(alike, dtypes.get(dtype, 0), total):
-            peers = (
-                alike
-                if alike[0].kind == "bands"
-                else [d for _, d in doubts if _is_like(d, alike[0])]
-            )
-            others = f" (as are {len(ids) - 1} others near it)" if ids[1:] else ""
-            fault = explain([alike[0], *peers], source.options.pixels)
-            return InputError(f"{source.name}: image {ids[0]}{others} {fault}")
+            return _refusal(members, [doubt for _, doubt in doubts], source, is_mixed=False)
     return None
 
 
-def _is_like(doubt: Doubt, first: Doubt) -> bool:
-    return doubt.dtype == first.dtype and doubt.kind != "bands"
+def _refusal(
+    members: list[tuple[str, Doubt]], every: list[Doubt], source: Source, *, is_mixed: bool
+) -> InputError:
+    """Its advice suits the values of every doubted image of that type."""
+    image_id, first = members[0]
+    peers = [
+        d
+        for d in every
+        if d.dtype == first.dtype and (d.kind == "bands") == (first.kind == "bands")
+    ]
+    others = f" (as are {len(members) - 1} others near it)" if members[1:] else ""
+    fault = explain([first, *peers], source.options.pixels, is_mixed)
+    return InputError(f"{source.name}: image {image_id}{others} {fault}")
 
 
 def _are_too_many(alike: tuple[Doubt, ...], of_their_type: int, total: int) -> bool:

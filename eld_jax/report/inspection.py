@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from eld_jax.analysis.inspection import Inspection
+from eld_jax.progress import inert
 from eld_jax.report.tables import Table
 from eld_jax.report.terminal import print_table
 
@@ -17,7 +18,9 @@ def print_inspection(found: Inspection) -> None:
     if len(rows) > 1:
         files = sum(each.files for each in found.containers)
         rows.append(["all", f"{files:,}", _count(found.n, "n" in found.estimated)])
-    print_table(Table(["kind", "files", "images"], rows), *_lines(found))
+    if rows:
+        print_table(Table(["kind", "files", "images"], rows))
+    print("\n".join(map(inert, _lines(found))).removeprefix("" if rows else "\n"))
 
 
 def _count(count: int | None, is_estimate: bool) -> str:
@@ -31,14 +34,15 @@ def _lines(found: Inspection) -> Iterator[str]:
         yield f"Estimated from a sample of {found.sampled}:" if is_sample else "Of all the images:"
         for name in ("sizes", "formats", "depths", "bands", "labels"):
             yield f"  {name:<8} {_commonest(getattr(found, name))}"
-    if found.columns:
+    if found.columns and found.containers:
         yield from ("", f"Columns: {', '.join(found.columns)}")
     for column, names in found.classes.items():
         more = f" and {len(names) - _SHOWN:,} more" if names[_SHOWN:] else ""
         yield f"Classes of {column}: {', '.join(names[:_SHOWN])}{more}"
 
     among = ", of the part that was listed" if "left_out" in found.estimated else ""
-    yield from ("", f"Left out{among}:" if found.left_out else f"Nothing is left out{among}.")
+    if found.left_out or not found.refusals:
+        yield from ("", f"Left out{among}:" if found.left_out else f"Nothing is left out{among}.")
     for reason, count, examples in found.left_out:
         more = f" and {count - len(examples):,} more" if count > len(examples) else ""
         yield f"  {', '.join(examples)}{more} ({reason})"

@@ -20,6 +20,7 @@ from eld_jax.sources.batch import StoredFile, printable
 from eld_jax.sources.containers import open_container
 from eld_jax.sources.formats import tiff_stacks
 from eld_jax.sources.formats.loose_files import Extra, LooseFiles, common_folder
+from eld_jax.sources.formats.numpy_files import holds_large_objects
 from eld_jax.sources.inventory import LARGE_BYTES, sort_out
 from eld_jax.sources.kinds import Kind
 from eld_jax.sources.left_out import LeftOut, way_to_ignore
@@ -30,6 +31,8 @@ from eld_jax.sources.options import ReadOptions
 from eld_jax.sources.remote import Location
 
 _REQUESTS_AT_ONCE = 16
+# A download is unpacked where it lies, and a set of shards is not.
+_FEW_ARCHIVES = 8
 _HUGGING_FACE_CACHE = re.compile(r"cache-[0-9a-f]+(_\w+)?\.arrow")
 _HUGGING_FACE_MARKS = ("state.json", "dataset_info.json")
 
@@ -99,25 +102,22 @@ class Contents:
         ids = None
         if self._found.is_listed and len(set(own)) < len(own):
             ids = Repeats().told_apart(pa.array(map(printable, own), pa.string())).to_pylist()
+        folders = {name.rpartition("/")[0] for name in own} if found.beside else ()
+        is_wanted = bool(options.columns or options.with_sidecars or len(folders) == 1)
         extras = {}
         is_plain = not (found.beside or found.kinds or metadata.has_records or listed or ids)
         for row, index in enumerate(() if is_plain else images):
             beside = {
                 suffix: names[other]
                 for suffix, other in found.beside.get(index, {}).items()
-                if self._is_needed(suffix)
+                if is_wanted and sidecars.is_needed(suffix, options)
             }
             record = listed[index] if listed else metadata.record_of(names[index])
             extra = Extra(beside, record, ids and ids[row], found.kinds.get(index) is kinds.RAW)
             if any(extra):
                 extras[row] = extra
         common = common_folder(own) if self._found.is_listed else ""
-        return LooseFiles(self._root, own, options, extras, common)
-
-    def _is_needed(self, suffix: str) -> bool:
-        options = self._options
-        is_wanted = options.columns or options.with_sidecars or suffix in sidecars.LABEL_SUFFIXES
-        return bool(is_wanted) and sidecars.is_needed(suffix, options)
+        return LooseFiles(self._root, own, options, extras, common, len(folders) > 1)
 
     def _open_containers(self) -> dict[int, Shard]:
         def one(index: int) -> Shard | LeftOut | InputError:
@@ -138,6 +138,12 @@ class Contents:
                 )
             except InputError as error:
                 return error
+            is_alone = self._given == 1 or index in self._inventory.owned
+            if not (shard or is_alone) and kind is kinds.NUMPY and holds_large_objects(path, file):
+                return InputError(
+                    f"{self._title} holds {name}, whose pickled objects may be images and are "
+                    f"never loaded; convert it, or leave it out with {way_to_ignore([name])}"
+                )
             return shard or LeftOut(name, "holds no images")
 
         indices, shards = self._inventory.with_role("container"), {}
@@ -178,9 +184,13 @@ class Contents:
                     inside[folder].append(name)
         kept = dict(shards)
         for index in archives:
-            if files := inside[unpacked.folder_of(name := self._names[index])]:
+            files = inside[unpacked.folder_of(name := self._names[index])]
+            if not files and len(archives) <= _FEW_ARCHIVES and self.loose.names:
+                is_here = unpacked.starts_among(shards[index], self.loose.names)
+                files = list(self.loose.names) if is_here else []
+            if files:
                 if (rest := unpacked.rest_of(kept.pop(index), self._root, files)) is None:
-                    self.left_out.append(LeftOut(name, "a copy of the folder beside it", True))
+                    self.left_out.append(LeftOut(name, "a copy of the files beside it", True))
                 else:
                     kept[index] = rest
         return dict(sorted(kept.items()))

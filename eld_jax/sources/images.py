@@ -110,7 +110,10 @@ def _at_paths(
     shards = contents.shards()
     if kind and not shards and not contents.refusals:
         if kind in (kinds.PARQUET, kinds.ARROW):
-            raise InputError(f"{name} has no column of images; for a score table, name its folder")
+            raise InputError(
+                f"{name} has no column of images or of [h, w, c] pixels; for a score table, "
+                "name its folder, and save a column of paths as CSV"
+            )
         if kind in kinds.ARRAYS:
             return None
     title = found.paths[0].rpartition("/")[2] if len(found.paths) == 1 else found.root.name
@@ -118,7 +121,7 @@ def _at_paths(
         name,
         printable(title),
         shards,
-        options,
+        options.with_neighbours() if len(contents.containers) > 1 else options,
         Stored(found.paths, found.root, contents.files),
         left_out=contents.left_out,
         refusals=contents.refusals,

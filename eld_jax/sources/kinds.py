@@ -93,7 +93,8 @@ _BY_START = {
     rb"%PDF|\x7fELF|RIFF....WAVE|ID3|fLaC|OggS|....ftyp": _NO_IMAGE,
 }
 _UNPACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"\xfd7zXZ": lzma.open, b"BZh": bz2.open}
-_BASE64_IMAGE = re.compile(rb"[\t,\"](/9j/4|iVBORw0KGgo)")
+# Images as base64, or as a column for each pixel.
+_IMAGES_IN_TEXT = re.compile(rb"[\t,\"](/9j/4|iVBORw0KGgo)|pixel_?1,pixel_?2,|,1x1,1x2,")
 _HOLDS_ARRAYS = re.compile(rb"numpy|PIL\.|torch\._utils|\xff\xd8\xff[\xe0\xe1\xdb]|\x89PNG")
 _NAMES_WEIGHTS = re.compile(rb"weight|kernel|state_dict|param_groups")
 _PICKLE_BYTES = 2**20
@@ -141,7 +142,9 @@ def _by_content(name: str, stream: IO[bytes], size: Callable[[], int]) -> Kind:
     if kind or not _is_text(head):
         return kind or _UNKNOWN
     return (
-        _STORE if name.endswith((".tsv", ".csv", ".jsonl")) and _BASE64_IMAGE.search(head) else TEXT
+        _STORE
+        if name.endswith((".tsv", ".csv", ".jsonl")) and _IMAGES_IN_TEXT.search(head)
+        else TEXT
     )
 
 
@@ -149,7 +152,7 @@ def _compressed(head: bytes) -> Kind:
     kinds = (kind for start, kind in _BY_START.items() if re.match(start, head, re.DOTALL))
     if (kind := next(kinds, None)) in (TAR, IDX):
         return TAR if kind is TAR else IDX
-    return TEXT if kind is None and _is_text(head) else _PACKED
+    return TEXT if kind is None and _is_text(head) and not picture_format(head) else _PACKED
 
 
 def _is_text(head: bytes) -> bool:

@@ -1,4 +1,7 @@
-"""The columns of a Hugging Face image folder: `metadata.jsonl`, `.csv` or `.parquet`."""
+"""The columns of a Hugging Face image folder: `metadata.jsonl`, `.csv` or `.parquet`.
+
+StyleGAN's `dataset.json` gives labels in the same way.
+"""
 
 import json
 import logging
@@ -14,13 +17,13 @@ import pyarrow.parquet as pq
 from eld_jax.errors import Unreadable, reading
 from eld_jax.sources.batch import printable
 from eld_jax.sources.options import ReadOptions
-from eld_jax.sources.sidecars import Record, as_record
+from eld_jax.sources.sidecars import Record, as_record, parsed
 from eld_jax.sources.text_tables import HEAD_ROWS, SEPARATORS, SPACES, read_rows
 from eld_jax.sources.window import Place
 
 log = logging.getLogger(__name__)
 
-NAMES = ("metadata.jsonl", "metadata.csv", "metadata.parquet")
+NAMES = ("metadata.jsonl", "metadata.csv", "metadata.parquet", "dataset.json")
 _FILE_NAME = re.compile(r"(\w+[_ ])?file[_ ]?names?", re.IGNORECASE)
 
 
@@ -83,6 +86,12 @@ def _rows(path: Place) -> Iterator[dict[str, Any]]:
         yield from _csv_rows(path)
         return
     with reading(path), path.open("rb") as stream:
+        if name.endswith(".json"):
+            pairs = parsed(stream.read()).get("labels")
+            for pair in pairs if isinstance(pairs, list) else ():
+                if isinstance(pair, list) and len(pair) == 2:
+                    yield {"file_name": pair[0], "label": pair[1]}
+            return
         if name.endswith(".parquet"):
             parquet = pq.ParquetFile(stream)
             if any(map(_FILE_NAME.fullmatch, parquet.schema_arrow.names)):

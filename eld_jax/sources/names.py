@@ -52,11 +52,11 @@ def is_mask(name: str) -> bool:
     return _MASK.search(name) is not None
 
 
-def is_derived(name: str) -> bool:
+def is_derived(name: str, *, is_only_word: bool = False) -> bool:
     """Whether an array is called masks, latents, features or the like, as in `train_masks_01`."""
     words = re.findall("[a-z]+", stem_of(name.rpartition("/")[2]).lower())
     words = [word for word in words if word not in _SPLITS]
-    return bool(words and _DERIVED.fullmatch(words[-1]))
+    return bool(words and _DERIVED.fullmatch(words[-1])) and not (is_only_word and words[1:])
 
 
 class Repeats:

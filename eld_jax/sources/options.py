@@ -51,6 +51,10 @@ class ReadOptions:
         pixels = self.pixels.shared() if count > 1 else self.pixels
         return dataclasses.replace(self, pixels=pixels, side="candidate")
 
+    def with_neighbours(self) -> "ReadOptions":
+        pixels = dataclasses.replace(self.pixels, has_neighbours=self.pixels.scales)
+        return dataclasses.replace(self, pixels=pixels)
+
     def for_reference(self, own: "ReadOptions") -> "ReadOptions":
         """These are the candidates' options, and `own` those given for the reference alone."""
         pixels = self.pixels.for_reference(own.pixels)

@@ -1,13 +1,14 @@
-"""An archive beside a folder of its name, which may be all of it unpacked, a part, or neither."""
+"""An archive beside files, which may be all of it unpacked, a part, or neither."""
 
 import posixpath
 from collections.abc import Iterable
+from contextlib import closing, suppress
 
 import numpy as np
 import pyarrow as pa
 
-from eld_jax.errors import Unreadable
-from eld_jax.sources.base import Request, Shard
+from eld_jax.errors import InputError, Unreadable
+from eld_jax.sources.base import Glance, Request, Shard
 from eld_jax.sources.batch import printable
 from eld_jax.sources.keys import among, id_keys
 from eld_jax.sources.remote import Location
@@ -19,6 +20,18 @@ def folder_of(archive: str) -> str:
     folder, base = posixpath.split(archive)
     stem = base.rpartition(".")[0]
     return posixpath.join(folder, stem[:-4] if stem.lower().endswith(".tar") else stem)
+
+
+def starts_among(shard: Shard, files: Iterable[str]) -> bool:
+    """Whether one of its first images has the name of a file, as if unpacked where it lies."""
+    assert shard.file is not None
+    archive = shard.file.name
+    with suppress(InputError), closing(shard.read(Request(glance=Glance()))) as pieces:  # type: ignore[type-var]
+        for piece in pieces:
+            members = (each[len(archive) + 1 :] for each in piece().rows["id"].to_pylist())
+            names = {posixpath.join(posixpath.dirname(archive), each) for each in members}
+            return not names.isdisjoint(map(printable, files))
+    return False
 
 
 def rest_of(shard: Shard, root: Location, unpacked: Iterable[str]) -> Shard | None:

@@ -79,6 +79,7 @@ def _hdf5(inputs: Inputs, folder: Path, count: int) -> None:
 def _arrow(inputs: Inputs, folder: Path, count: int) -> None:
     import datasets
 
+    datasets.disable_progress_bars()
     images = [{"bytes": png, "path": None} for png in islice(cycle(inputs.pngs), count)]
     rows = datasets.Dataset(pa.table({"image": images})).cast_column("image", datasets.Image())
     rows.save_to_disk(folder)
@@ -87,6 +88,7 @@ def _arrow(inputs: Inputs, folder: Path, count: int) -> None:
 def _lists(inputs: Inputs, folder: Path, count: int) -> None:
     import datasets
 
+    datasets.disable_progress_bars()
     rows = pa.table(
         {"images": [[{"bytes": png, "path": ""} for png in inputs.pngs[:4]]] * (count // 4)}
     )

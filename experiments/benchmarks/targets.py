@@ -11,7 +11,7 @@ import numpy as np
 import eld_jax
 from experiments.benchmarks import timing
 from experiments.benchmarks.inputs import CONTAINERS, Inputs
-from experiments.benchmarks.processes import Cost, Version
+from experiments.benchmarks.processes import ELD, Cost, Version
 from experiments.benchmarks.readers import OURS, READERS
 
 NOT_MEASURED = "Not measured"
@@ -46,6 +46,10 @@ start = time.process_time()
 count = eld_jax.score_to_table(*sys.argv[1:], scorer).scored
 print(1e6 * (time.process_time() - start) / count)
 """
+# Worker processes start at some size, and their fixed cost would pass for growth.
+_ON_THREADS = (
+    f"from eld_jax.pipeline import workers; workers.IMAGES_BEFORE_PROCESSES = 10**9; {ELD}"
+)
 
 
 @dataclass(frozen=True)
@@ -172,11 +176,13 @@ class Targets:
                 *(partial(self._timed, each, source, count) for each in (OURS, reader.plain_loop))
             )
             ours, theirs = (run.seconds for run in runs if run)
-            small, large = (self._score(self.ours, each) for each in (tenth, source))
+            small, large = (
+                self.ours.python(_ON_THREADS, "score", each, "-o", self.ours.output).megabytes
+                for each in (tenth, source)
+            )
             timing.row(
                 f"Reading {count:,} images ({kind}), against {reader.library}",
-                f"{ours:.1f} and {theirs:.1f} s; `eld score` {large.seconds:.1f} s and "
-                f"{large.megabytes:,.0f} MB, and {small.megabytes:,.0f} MB for a tenth",
+                f"{ours:.1f} and {theirs:.1f} s; {small:,.0f} MB for a tenth, then {large:,.0f} MB",
                 f"{theirs / ours:.2g}x",
                 "0.5x",
             )

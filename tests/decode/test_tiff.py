@@ -202,3 +202,8 @@ def test_pages_that_form_a_loop_are_reported(write):
     path.write_bytes(content)
     with pytest.raises(InputError, match="could not be read"):
         read(path)
+
+
+@pytest.mark.parametrize("flavour", ["imagej", "ome"])
+def test_a_stack_whose_axes_were_not_named(write, flavour):
+    assert_reads_as(write(slices := photos(12)[..., 0], **{flavour: True}), slices)

@@ -4,6 +4,7 @@ import json
 import re
 import struct
 import zlib
+from functools import partial
 
 import imagecodecs
 import jax
@@ -254,3 +255,39 @@ def test_an_energy_does_not_depend_on_the_set(scorer):
     mixed = np.concatenate([in_bits(GRAY, 16), in_bits(GRAY[:2], 12)])
     alone = score(mixed[-2:], scorer, value_range=(0, 65535))
     np.testing.assert_allclose(score(mixed, scorer)[-2:], alone, rtol=1e-5)
+
+
+def test_options_that_were_meant_for_the_other_side(scorer):
+    images = photos(30, 16)
+    signed, given = images / 127.5 - 1, {"scorer": scorer}
+    with pytest.raises(InputError, match="--reference-value-range -1 1"):
+        compare((images / 255 - MEAN) / SD, reference=signed, normalised="imagenet", **given)
+    with pytest.raises(InputError, match=r"--value-range 0 1.*--reference-value-range"):
+        compare(images / 255, reference=signed, value_range=(-1, 1), **given)
+    with pytest.raises(InputError, match="--reference-value-range 0 15"):
+        compare(images // 16, reference=images // 16, value_range=(0, 15), **given)
+
+
+@pytest.mark.parametrize("kind", ["bits", "floats", "files"])
+def test_files_of_two_ranges_in_one_source(tmp_path, kind):
+    first, second = np.split(photos(100), [70])
+    parts, options = (in_bits(first, 16), in_bits(second, 12)), {}
+    if kind == "floats":
+        parts, options = (first / 127.5 - 1, second / 255), {"value_range": (-1, 1)}
+    if kind == "files":
+        files(tmp_path, np.concatenate(parts))
+    else:
+        np.save(tmp_path / "a.npy", parts[0]), np.save(tmp_path / "b.npy", parts[1])
+    with pytest.raises(InputError, match="a source of their own"):
+        read(tmp_path, **options)
+
+
+def test_values_around_zero():
+    assert hinted(RGB / 255 - 0.5) == (-0.5, 0.5)
+
+
+def test_pixels_without_data(tmp_path):
+    values, expected = np.float32(GRAY / 255), GRAY.copy()
+    values[:, :5], expected[:, :5] = -9999, 0
+    write = partial(tiff, extratags=[(42113, "s", 0, "-9999", True)])
+    assert_reads_as(files(tmp_path, values, write, "tif"), expected)

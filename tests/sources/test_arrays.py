@@ -1,5 +1,6 @@
 """Arrays in every layout, in files and in memory."""
 
+import io
 import pickle
 import struct
 
@@ -254,3 +255,24 @@ def test_gray_batches_of_three_are_known_by_their_labels_or_refused():
     assert_reads_as([(each, np.zeros(len(each), int)) for each in batches], GRAY)
     with pytest.raises(InputError, match=r"\[n, h, w, 1\]"):
         read(batches)
+
+
+@pytest.mark.parametrize(
+    ("array", "advice"),
+    [
+        (RGB[:, :20].reshape(20, -1), "reshape"),
+        (photos(200)[:, :20, :, 0].reshape(200, -1), "reshape"),
+        (RGB.reshape(20, -1, 3), "reshape"),
+        (PLANES.reshape(20, 3, -1), "reshape"),
+        (np.moveaxis(RGB, 0, 3), "moveaxis"),
+        (np.moveaxis(GRAY, 0, 2), "moveaxis"),
+    ],
+)
+def test_a_layout_that_cannot_be_read_as_it_is(write, array, advice):
+    for source in (array, write({"x": array})):
+        with pytest.raises(InputError, match=advice):
+            read(source)
+
+
+def test_open_files():
+    assert_reads_as([io.BytesIO(encode(image)) for image in RGB], RGB)

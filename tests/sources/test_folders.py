@@ -125,6 +125,8 @@ def test_what_is_shown_to_be_no_image_is_passed_over(pack):
         ("more.7z", b"7z\xbc\xaf" + NOISE),
         ("more.tar.zst", b"\x28\xb5\x2f\xfd" + NOISE),
         ("samples.npy.gz", gzip.compress(saved(np.save, RGB))),
+        ("a.ppm.gz", gzip.compress(encode(RGB[0] // 4 + 99, "PPM"))),
+        ("train.csv", b"label,pixel0,pixel1,pixel2,pixel3\n"),
         ("lmdb/data.mdb", NOISE),
         ("train.tfrecord-00000-of-00001", NOISE),
     ],
@@ -193,6 +195,8 @@ def jpeg_with(marker, content):
         (0xE1, b"Exif\0\0not a TIFF header"),
         (0xE1, b"Exif\0\0MM\0*\0\0\0\x08\xff\xff"),
         (0xE1, b"Exif\0\0MM\0*\0\0\0\x08\0\1\x01\x12\0\2\0\0\0\4abc\0\0\0\0\0"),
+        (0xE0, b"JFIF\0"),
+        (0xEE, b"Adobe"),
         (0xE2, b"ICC_PROFILE\0"),
         (0xE2, b"MPF\0broken"),
         (0xED, b"Photoshop 3.0\x008BIM\x03\xed"),
@@ -319,3 +323,28 @@ def test_a_table_with_paths_and_scores_is_still_scores(tmp_path):
     path.write_text("path,a,b\n0.png,0.5,1.5\n1.png,2.5,3.5\n")
     with pytest.raises(InputError, match=r"several.*\(a, b\)"):
         compare(path, reference=np.arange(8) + 0.5)
+
+
+def test_an_archive_that_was_unpacked_where_it_lies(tmp_path):
+    members = [(f"images/{name}", png) for name, png in PNGS]
+    assert_reads_as(write_files(tmp_path, [*members, ("archive.zip", zip_bytes(members))]), RGB)
+
+
+def test_images_of_different_sizes_in_an_array_of_objects_are_named(tmp_path):
+    ragged = saved(np.save, np.array([RGB[0], RGB[1, :20]], object))
+    with pytest.raises(InputError, match=r"--ignore more\.npy"):
+        read(write_files(tmp_path, [*PNGS, ("more.npy", ragged)]))
+
+
+@pytest.mark.parametrize("kind", ["json", "StyleGAN"])
+def test_labels_are_the_same_packed_or_not(pack, kind):
+    labels = [(f"00000/{i}.json", json.dumps({"label": i % 2})) for i in range(8)]
+    if kind == "StyleGAN":
+        pairs = [[f"00000/{i}.png", i % 2] for i in range(8)]
+        labels = [("dataset.json", json.dumps({"labels": pairs}))]
+    assert read(pack([*((f"00000/{n}", png) for n, png in PNGS), *labels]))[1] == list("01010101")
+
+
+def test_photographs_whose_name_ends_as_that_of_masks_does(tmp_path):
+    np.save(tmp_path / "a.npy", RGB[:4]), np.save(tmp_path / "no_mask.npy", RGB[4:])
+    assert_reads_as(tmp_path, RGB)

@@ -55,6 +55,7 @@ def written(request, datasets, labelled, tmp_path):
 def test_images_columns_and_class_names(written, labelled):
     assert_reads_as(written, RGB)
     assert_reads_as(labelled, RGB)
+    assert_reads_as(labelled.to_pandas(), RGB)
     assert read(written)[1] == NAMES
     assert column_of(written, "text") == [f"t{i}" for i in range(12)]
 
@@ -120,6 +121,7 @@ COLUMNS = {
     "base64": [base64.b64encode(png).decode() for png in PNGS],
     "nested": [{"source": "a", "picture": {"bytes": png}} for png in PNGS],
     "on disk": [{"bytes": None, "path": f"../files/{i}.png"} for i in range(12)],
+    "tensors": pa.FixedShapeTensorArray.from_numpy_ndarray(RGB),
     "beside other bytes": PNGS,
 }
 

@@ -24,6 +24,7 @@ SAME_AS_CLEAN = {
     "line break in a cell": 'text,energy\n"a\nb",-1234.5\nb,2.25\nc,0.0625\n',
     "capitals": "Index, Path, ENERGY \n0, a, -1234.5\n1, b, 2.25\n2, c, 0.0625\n",
     "another name": "path,value\na,-1234.5\nb,2.25\nc,0.0625\n",
+    "pandas series": "0\n-1234.5\n2.25\n0.0625\n",
     "pandas index": ",energy\n0,-1234.5\n1,2.25\n2,0.0625\n",
     "last column mostly empty": "energy,note\n-1234.5,\n2.25,\n0.0625,odd\n",
     "thousands": 'path,energy\na,"-1,234.5"\nb,2.25\nc,0.0625\n',
@@ -177,7 +178,7 @@ def test_pickles_are_never_loaded(tmp_path):
 
 
 LOGP = ["log_probs", "logProb", "Log Likelihood", "loglik", "log p(x)", "lnp", "test_logpx"]
-LOGP += ["log-density", "LOG_PDF", "mean_log_prob", "lprobs", "log10_p", "logps"]
+LOGP += ["log-density", "LOG_PDF", "mean_log_prob", "lprobs", "log10_p", "logps", "lnL", "loglh"]
 ENERGY = ["NLL", "neg_log_prob", "-log p", "negative log likelihood", "val_bpd", "Energy (nats)"]
 
 
@@ -191,7 +192,17 @@ def test_a_name_in_any_spelling_decides_the_sign(read, tmp_path, name):
 
 @pytest.mark.parametrize(
     ("name", "header"),
-    [("a.csv", "ll"), ("a.csv", "likelihood"), ("a.csv", "ELBO"), ("log_probs.txt", "")],
+    [
+        ("a.csv", "ll"),
+        ("a.csv", "likelihood"),
+        ("a.csv", "ELBO"),
+        ("a.csv", "-energy"),
+        ("a.csv", "logp_neg"),
+        ("a.csv", "p(x)"),
+        ("a.csv", "-1*logp"),
+        ("a.csv", "negative_nll"),
+        ("log_probs.txt", ""),
+    ],
 )
 def test_a_name_that_leaves_the_sign_open_needs_the_option(read, name, header):
     with pytest.raises(InputError, match="--score-kind logp"):

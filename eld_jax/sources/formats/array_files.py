@@ -43,7 +43,15 @@ def open_shard(
     list_arrays: ListArrays, path: Place, file: StoredFile, options: ReadOptions
 ) -> Shard | None:
     """The file's images, or None if it holds none."""
-    arrays = list_arrays(path)
+    try:
+        return _shard(list_arrays(path), path, file, options)
+    except layouts.UnclearShape as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _shard(
+    arrays: Mapping[str, StoredArray], path: Place, file: StoredFile, options: ReadOptions
+) -> Shard | None:
     if options.column is None and any(map(_WEIGHTS.search, arrays)):
         return None
     named = _named(arrays, options)
@@ -87,7 +95,8 @@ def _named(arrays: Mapping[str, StoredArray], options: ReadOptions) -> list[Stor
 
 def _is_likely(array: StoredArray, shape: Shape, file_name: str) -> bool:
     """As against masks, features and the like, which are read only where there is nothing else."""
-    if is_derived(array.key) or is_derived(file_name):
+    in_colour = len(shape) == 4 and 3 in (shape[1], shape[3])  # As in `no_mask.npy`, of faces.
+    if any(is_derived(name, is_only_word=in_colour) for name in (array.key, file_name)):
         return False
     return array.is_encoded or layouts.could_be_pictures(shape, array.dtype, array.start)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import islice
 from typing import IO, Any
 
 import pyarrow as pa
@@ -23,8 +24,9 @@ def open_shard(path: Place, file: StoredFile, options: ReadOptions) -> Shard | N
         first: list[pa.RecordBatch] = []
 
         def peek(names: list[str]) -> dict[str, list[Any]]:
-            first[:] = first or [next(batches, pa.RecordBatch.from_pylist([], schema))]
-            return first[0].select(names)[:PEEKED_ROWS].to_pydict()
+            first[:] = first or islice(batches, 1)
+            cells = first[0].select(names)[:PEEKED_ROWS].to_pydict() if first else {}
+            return {name: cells.get(name, []) for name in names}
 
         if (plan := Plan.of(path, file, schema, peek, options)) is None:
             return None

@@ -43,6 +43,7 @@ class ImageColumn(NamedTuple):
     form: Literal["bytes", "file", "base64", "pixels"]
     is_list: bool = False
     dtype: Any = None
+    shape: tuple[int, ...] | None = None
 
     @property
     def name(self) -> str:
@@ -63,7 +64,7 @@ class ImageColumn(NamedTuple):
             return folder / value["path"] if is_on_disk else value["bytes"]
         try:
             if self.form == "pixels":
-                return np.array(value, self.dtype)
+                return np.reshape(pixels := np.array(value, self.dtype), self.shape or pixels.shape)
             return base64.b64decode(value.rpartition(",")[2])
         except (binascii.Error, ValueError, TypeError):
             return UnusableImage(f"is not an image as {self.form}")
@@ -84,6 +85,9 @@ class ImageColumn(NamedTuple):
 def _candidates(
     fields: tuple[str, ...], kind: pa.DataType, lists: int = 0
 ) -> Iterator[ImageColumn]:
+    if isinstance(kind, pa.FixedShapeTensorType) and len(kind.shape) in (2, 3) and not lists:
+        dtype = np.dtype(kind.value_type.to_pandas_dtype())
+        yield ImageColumn(fields, "pixels", dtype=dtype, shape=tuple(kind.shape))
     kind = getattr(kind, "storage_type", kind)
     if pa.types.is_struct(kind):
         if kind.get_field_index("bytes") >= 0 and kind.field("bytes").type in (*_BYTES, pa.null()):

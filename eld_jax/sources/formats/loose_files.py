@@ -39,13 +39,17 @@ _NOTHING = Extra()
 
 @dataclass(frozen=True)
 class LooseFiles:
-    """A label is that of a record, or the folder below `common`, or else in a file beside it."""
+    """A label comes from a record, a file beside the image, or its folder below `common`.
+
+    With `has_class_folders`, the folder comes before the file.
+    """
 
     root: Location
     names: Sequence[str]
     options: ReadOptions
     extras: Mapping[int, Extra] = field(default_factory=dict)
     common: str = ""
+    has_class_folders: bool = False
 
     def shards(self) -> list[Shard]:
         size = min(max(len(self.names) // _SHARDS, _LEAST_FILES), _MOST_FILES)
@@ -61,7 +65,9 @@ class LooseFiles:
         extras = {
             i: self.extras[r] for i, r in enumerate(rows if self.extras else ()) if r in self.extras
         }
-        return LooseFiles(self.root, names, self.options, extras, self.common)
+        return LooseFiles(
+            self.root, names, self.options, extras, self.common, self.has_class_folders
+        )
 
     def _ids(self) -> list[str]:
         ids = list(map(printable, self.names))
@@ -85,8 +91,7 @@ class LooseFiles:
         folder = file.name[len(self.common) :].rpartition("/")[0] or None
         if (extra := self.extras.get(row)) is None:
             return file, folder
-        beside = {s: extra.beside[s] for s in sidecars.LABEL_SUFFIXES if s in extra.beside}
-        read = partial(self._read_beside, {} if folder else beside)
+        read = partial(self._read_beside, {} if self.has_class_folders else extra.beside)
         label = sidecars.gather(read, (), extra.record, ["label"], False).columns.get("label")
         if label is None:
             return file, folder

@@ -27,6 +27,8 @@ _MAX_DEPTH = 8
 
 
 def from_memory(images: Any, options: ReadOptions, name: str = "the images") -> Source:
+    if hasattr(images, "iterrows"):  # A DataFrame.
+        images = images.to_dict("records")
     if _is_array(images) and (array := as_array(images)).dtype.kind not in "OSU":
         array = _as_batch(array, options)
         shard = Shard(partial(_pieces, partial(_slices, array)), None, len(array), travels=False)
@@ -108,6 +110,8 @@ class _Unpacker:
             raise InputError(f"images may lie in at most {_MAX_DEPTH} lists within lists")
         if isinstance(item, _SINGLE_IMAGES):
             yield item if isinstance(item, (Image.Image, bytes)) else Path(item)
+        elif hasattr(item, "read"):
+            yield item.read()
         elif isinstance(item, Mapping):
             yield from self.contents(item[self._key(item)], depth + 1)
         elif isinstance(item, (list, tuple)) and _lists_images(item):
@@ -170,7 +174,7 @@ def _as_batch(array: np.ndarray, options: ReadOptions) -> np.ndarray:
     has_bands = bool(options.pixels.bands) and not options.pixels.shares_bands
     shape = layouts.batch_shape(array.shape, array.dtype, lambda count: array[:count], has_bands)
     if shape is None and array.ndim == 2 and np.can_cast(array.dtype, np.float64):
-        shape = 1, *array.shape
+        shape = None if layouts.is_strip(array.shape) else (1, *array.shape)
     if shape is None:
         raise InputError(
             "images must be numbers shaped [n, h, w], [n, h, w, c] or [n, c, h, w], "

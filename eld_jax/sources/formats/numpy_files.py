@@ -1,5 +1,6 @@
 """`.npy` and `.npz` files, read a block of rows at a time. Pickled objects are never loaded."""
 
+import math
 import warnings
 import zipfile
 from collections.abc import Iterator, Sequence
@@ -13,12 +14,13 @@ import numpy as np
 from numpy.lib import format as npy
 
 from eld_jax.errors import reading
+from eld_jax.sources.batch import StoredFile
 from eld_jax.sources.formats.raw_arrays import RawArray, read_up_to
 from eld_jax.sources.formats.stored_arrays import Contiguous, StoredArray
 from eld_jax.sources.window import Place
 
 SUFFIXES = (".npy", ".npz")
-_MAX_HEADER_BYTES = 10_000
+_MAX_HEADER_BYTES, _LARGE_OBJECT_BYTES = 10_000, 1024
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,7 @@ class NumpyArray(Contiguous):
                 assert isinstance(array, NumpyArray)
                 with archive.open(f"{array.key}.npy") as member:
                     member.seek(array.raw.origin)
-                    data = read_up_to(member, array.dtype.itemsize * int(np.prod(array.shape)))
+                    data = read_up_to(member, array.dtype.itemsize * math.prod(array.shape))
                 order = "F" if array.is_fortran else "C"
                 yield np.ndarray(array.shape, array.dtype, data, order=order)  # type: ignore[arg-type]
 
@@ -80,3 +82,9 @@ def list_arrays(path: Place) -> dict[str, NumpyArray]:
                     with archive.open(name) as member:
                         arrays[key] = _array(path, key, member)
         return arrays
+
+
+def holds_large_objects(path: Place, file: StoredFile) -> bool:
+    """As images of different sizes are saved, and as paths and captions are not."""
+    counts = [math.prod(a.shape) for a in list_arrays(path).values() if a.dtype.hasobject]
+    return bool(counts) and file.size > _LARGE_OBJECT_BYTES * (sum(counts) + 1)

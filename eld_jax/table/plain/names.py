@@ -10,7 +10,8 @@ SAVED_REFERENCE = "sorted_reference"
 Meaning = ScoreKind | Literal["score", "unsure", "never"]
 
 _PROBABILITY = (
-    r"(?:p|px|pdf|probs?|probas?|probabilit(?:y|ies)|li?ks?|likes?|likelihoods?|densit(?:y|ies))"
+    r"(?:p|l|lh|px|pdf|probs?|probas?|probabilit(?:y|ies)|li?ks?|likes?|likelihoods?"
+    r"|densit(?:y|ies))"
 )
 _LOGARITHM = r"(?:log|ln)(?:_?(?:2|10|e))?_?(?:marginal_?)?"
 _NEGATED = r"(?:n|neg|negative|minus)_?"
@@ -20,6 +21,8 @@ def _word(pattern: str) -> re.Pattern[str]:
     return re.compile(rf"(?<![a-z])(?:{pattern})(?![a-z])")
 
 
+_ANY_NEGATION = _word("neg|negative|negated|minus")
+_NEGATED_LOGARITHM = re.compile(rf"(?<![a-z]){_NEGATED}(?:log|ln|ll|elbo)")
 _MEANINGS: dict[Meaning, re.Pattern[str]] = {
     "energy": _word(
         rf"{_NEGATED}(?:{_LOGARITHM}{_PROBABILITY}|ll|elbo)s?|energy|energies|bpd"
@@ -27,11 +30,12 @@ _MEANINGS: dict[Meaning, re.Pattern[str]] = {
     ),
     "logp": _word(rf"{_LOGARITHM}{_PROBABILITY}s?|l_?probs?"),
     "unsure": _word(
-        r"lls?|llh|lp|elbos?|log|probs?|probabilit(?:y|ies)|likelihoods?|densit(?:y|ies)"
+        r"lls?|llh|llk|lp|logq|vlb|score_samples|p_x|elbos?|log|probs?|probabilit(?:y|ies)|likelihoods?|densit(?:y|ies)"
     ),
     "score": re.compile(r"^(raw_)?scores?$"),
     "never": re.compile(
         r"(^|_)(index|indices|idx|ids?|labels?|cls|class|classes|targets?|keys?|seeds?|folds?)$"
+        r"|^(category|digit|cluster|group|split)$"
         r"|^(y|means?|mu|std|width|height|step|epoch|row|format_version|unnamed_\d+)$|^y_|^mean_im"
     ),
 }
@@ -47,6 +51,9 @@ def canonical(name: str) -> str:
 def meaning_of(name: str) -> Meaning | None:
     words = canonical(name)
     found = [meaning for meaning, pattern in _MEANINGS.items() if pattern.search(words)]
-    if "energy" in found and "logp" in found and not re.search(rf"(?<![a-z]){_NEGATED}l", words):
+    # As in `neg_energy`, `logp_neg` or `logp_and_energy`.
+    is_negated = _ANY_NEGATION.search(_NEGATED_LOGARITHM.sub("", words))
+    is_both = {"energy", "logp"} <= {*found} and not _NEGATED_LOGARITHM.search(words)
+    if is_both or (is_negated and {"energy", "logp"} & {*found}):
         return "unsure"
     return "never" if "never" in found else next(iter(found), None)

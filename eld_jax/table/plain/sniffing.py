@@ -47,6 +47,8 @@ def find_layout(path: Path, is_wanted: IsWanted) -> Layout:
         return _layout(separator, head, is_wanted)
 
     lines = under(WHOLE_LINE)
+    if lines and _is_from_pandas(lines):
+        lines = lines._replace(header=lines.body[0], body=lines.body[1:])
     one_column = lines if lines and _holds_one_column(lines) else None
     if one_column and one_column.header and not re.search(r"[\t;|,]", one_column.header.cells[0]):
         return one_column
@@ -60,6 +62,12 @@ def find_layout(path: Path, is_wanted: IsWanted) -> Layout:
     if lines is None:
         raise faults[0] if faults else InputError(f"{path} has no rows with a score in them")
     return lines
+
+
+def _is_from_pandas(layout: Layout) -> bool:
+    """It calls an unnamed column `0`, and would write that score as `0.0`."""
+    first, *rest = (row.cells[0] for row in layout.body)
+    return not layout.header and first == "0" and bool(rest) and all("." in each for each in rest)
 
 
 def _holds_one_column(layout: Layout) -> bool:
