@@ -2,11 +2,11 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Int32, UInt8
-from PIL import Image
 
 from eld_jax.decode.bands import to_bytes
 from eld_jax.decode.doubts import Ambiguous, Doubt
@@ -23,6 +23,8 @@ Stack = UInt8[np.ndarray, "n h w c"]
 
 # A stack is converted a part at a time, which then stays in the cache.
 _PART_VALUES = 2**18
+# Images that are resized as a stack. For larger ones it gains nothing.
+_LEAST_SIDE, _MOST_SIDE = 4, 64
 
 
 class DecodedBatch(NamedTuple):
@@ -50,44 +52,38 @@ def decode_batch(
     count = len(contents)
     stacks = [np.zeros((count, *each.image_shape), np.uint8) for each in preparations]
     batch = DecodedBatch(stacks, np.empty((count, 2), np.int32), [ARRAY] * count, {}, {}, Counter())
-    size, dtypes = _common_size(preparations), [BYTES] * count
-    waiting: defaultdict[int, dict[int, np.ndarray]] = defaultdict(dict)
+    fits, dtypes = partial(_goes_in_a_stack, _sizes(preparations)), [BYTES] * count
+    waiting: defaultdict[tuple[int, ...], dict[int, np.ndarray]] = defaultdict(dict)
 
     def together(rows: np.ndarray, images: np.ndarray) -> None:
-        step = max(1, _PART_VALUES // images[0].size)
+        step = max(1, _PART_VALUES // max(images[0].size, stacks[0][0].size))
         for start in range(0, len(rows), step):
             part = images[start : start + step]
             for stack, each in zip(stacks, preparations, strict=True):
-                stack[rows[start : start + step]] = each.of_right_size(part)  # type: ignore[attr-defined]
+                stack[rows[start : start + step]] = each.of_stack(part)  # type: ignore[attr-defined]
         batch.sizes[rows] = images.shape[2], images.shape[1]
-
-    def prepare_all(row: int, picture: Image.Image) -> None:
-        for stack, prepare in zip(stacks, preparations, strict=True):
-            stack[row] = prepare(picture)
-        batch.sizes[row] = picture.size
 
     def add(row: int, image: Content) -> Doubt | None:
         if isinstance(image, bytes) and (pixels := plain_png(image)) is not None:
             image = Raster(pixels, "PNG")
         elif isinstance(image, np.ndarray):
             image = Raster(channels_last(image))
-        if isinstance(image, Raster) and _fits(image.values.shape, size) and image.orientation == 1:
+        if isinstance(image, Raster) and fits(image.values.shape) and image.orientation == 1:
             pixels, doubt = to_bytes(image, options)
-            if _fits(pixels.shape, size):
-                waiting[pixels.ndim][row], batch.formats[row] = pixels, image.format
+            if fits(pixels.shape):
+                waiting[pixels.shape][row], batch.formats[row] = pixels, image.format
                 dtypes[row] = BYTES if pixels is image.values else image.values.dtype.name
                 return doubt
         with opened(image) as stored:
             picture, batch.formats[row], dtypes[row], doubt = as_picture(stored, options)
-            prepare_all(row, picture)
+            for stack, prepare in zip(stacks, preparations, strict=True):
+                stack[row] = prepare(picture)
+        batch.sizes[row] = picture.size
         return doubt
 
     arrays = None if changes_bytes(options) else _as_stack(contents)
-    if arrays is not None and _fits(arrays.shape[1:], size):
+    if arrays is not None and fits(arrays.shape[1:]):
         together(np.arange(count), arrays)
-    elif arrays is not None and arrays.size and arrays.ndim > 2 and arrays.shape[3:] in ((), (3,)):
-        for row, picture in enumerate(map(Image.fromarray, arrays)):
-            prepare_all(row, picture)
     else:
         for row, content in enumerate(contents):
             try:
@@ -126,14 +122,16 @@ def _look_at_dark_rows(
         batch.dtypes[dtypes[row]] -= 1
 
 
-def _common_size(preparations: Sequence[Preparation]) -> tuple[int, int] | None:
-    """The size of an image that none of them resizes."""
-    sizes = {p.image_shape[:2] if isinstance(p, Preprocessing) else None for p in preparations}
-    return sizes.pop() if len(sizes) == 1 else None
+def _sizes(preparations: Sequence[Preparation]) -> set[tuple[int, ...]]:
+    """Empty unless all of them take stacks."""
+    takes_stacks = all(isinstance(each, Preprocessing) for each in preparations)
+    return {each.image_shape[:2] for each in preparations if takes_stacks}
 
 
-def _fits(shape: tuple[int, ...], size: tuple[int, int] | None) -> bool:
-    return shape[:2] == size and shape[2:] in ((), (3,))
+def _goes_in_a_stack(sizes: set[tuple[int, ...]], shape: tuple[int, ...]) -> bool:
+    if not sizes or len(shape) < 2 or shape[2:] not in ((), (3,)):
+        return False
+    return sizes == {shape[:2]} or (min(shape[:2]) >= _LEAST_SIDE and max(shape[:2]) <= _MOST_SIDE)
 
 
 def _as_stack(contents: Sequence[Content] | np.ndarray) -> np.ndarray | None:

@@ -68,12 +68,31 @@ class Preprocessing:
         picture = picture.resize((self.width, self.height), _FILTERS[self.resize])
         return np.asarray(self._in_mode(picture)).reshape(self.image_shape)
 
-    def of_right_size(self, stack: UInt8[np.ndarray, "n h w *c"]) -> UInt8[np.ndarray, "n h w c"]:
-        """Images that need no resizing pass as one tall picture."""
-        if stack.shape[3:] != ((3,) if self.channels == 3 else ()):
-            tall = Image.fromarray(stack.reshape(-1, *stack.shape[2:]))
-            stack = np.asarray(self._in_mode(tall))
-        return stack.reshape(-1, *self.image_shape)
+    def of_stack(self, stack: UInt8[np.ndarray, "n h w *c"]) -> UInt8[np.ndarray, "n h w c"]:
+        """The same pixels, of many small images at once.
+
+        Pillow resizes the rows and then the columns. So they pass as one tall picture, and then as
+        one wide one.
+        """
+        count, height, width = stack.shape[:3]
+        if self.resize == "bicubic":
+            stack = self._stack_in_mode(stack)
+        kind, channels = _FILTERS[self.resize], stack.shape[3:]
+        if width != self.width:
+            tall = Image.fromarray(stack.reshape(-1, width, *channels))
+            stack = np.asarray(tall.resize((self.width, tall.height), kind))
+            stack = stack.reshape(count, height, self.width, *channels)
+        if height != self.height:
+            wide = Image.fromarray(stack.swapaxes(0, 1).reshape(height, -1, *channels))
+            stack = np.asarray(wide.resize((wide.width, self.height), kind))
+            stack = stack.reshape(self.height, count, self.width, *channels).swapaxes(0, 1)
+        return self._stack_in_mode(stack).reshape(-1, *self.image_shape)
+
+    def _stack_in_mode(self, stack: UInt8[np.ndarray, "n h w *c"]) -> UInt8[np.ndarray, "n h w *d"]:
+        if stack.shape[3:] == ((3,) if self.channels == 3 else ()):
+            return stack
+        tall = np.asarray(self._in_mode(Image.fromarray(stack.reshape(-1, *stack.shape[2:]))))
+        return tall.reshape(*stack.shape[:2], *tall.shape[1:])
 
     def _in_mode(self, picture: Image.Image) -> Image.Image:
         mode = "L" if self.channels == 1 else "RGB"

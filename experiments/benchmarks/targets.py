@@ -47,9 +47,7 @@ count = eld_jax.score_to_table(*sys.argv[1:], scorer).scored
 print(1e6 * (time.process_time() - start) / count)
 """
 # Worker processes start at some size, and their fixed cost would pass for growth.
-_ON_THREADS = (
-    f"from eld_jax.pipeline import workers; workers.IMAGES_BEFORE_PROCESSES = 10**9; {ELD}"
-)
+_ON_THREADS = f"import eld_jax.pipeline.workers as w; w.IMAGES_BEFORE_PROCESSES = 10**9; {ELD}"
 
 
 @dataclass(frozen=True)

@@ -259,11 +259,13 @@ def test_a_stream_cannot_be_sampled(scorer):
         score(iter([IMAGES]), scorer, limit=2)
 
 
-@pytest.mark.parametrize("shape", [(16, 16), (16, 16, 1), (16, 16, 3)])
+@pytest.mark.parametrize(
+    "shape", [(16, 16), (16, 16, 1), (16, 16, 3), (7, 16), (16, 37, 3), (5, 64, 3), (61, 9)]
+)
 @pytest.mark.parametrize(
     "target", [SIZE, Preprocessing(16, 16, 3), Preprocessing(16, 16, 1, "bicubic")]
 )
-def test_arrays_of_the_right_size_take_a_shortcut_that_changes_nothing(rng, shape, target):
+def test_small_images_take_a_shortcut_that_changes_nothing(rng, shape, target):
     arrays = list(rng.integers(256, size=(3, *shape), dtype=np.uint8))
     for contents in (arrays, np.stack(arrays), list(map(encode, arrays))):
         fast = decode_batch(contents, [target], PLAIN)
