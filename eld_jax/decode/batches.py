@@ -7,12 +7,22 @@ from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Int32, UInt8
+from PIL import Image
 
 from eld_jax.decode.bands import to_bytes
 from eld_jax.decode.doubts import Ambiguous, Doubt
+from eld_jax.decode.jpeg import plain_jpeg
 from eld_jax.decode.layouts import channels_last, stack_channels_last
 from eld_jax.decode.levels import changes_bytes
-from eld_jax.decode.pictures import BYTES, Content, as_picture, decode, fetch, opened
+from eld_jax.decode.pictures import (
+    BYTES,
+    Content,
+    as_picture,
+    decode,
+    fetch,
+    opened,
+    pillow_settings,
+)
 from eld_jax.decode.pixel_options import PixelOptions
 from eld_jax.decode.pixels import ARRAY, Raster, UnusableImage
 from eld_jax.decode.png import plain_png
@@ -24,7 +34,7 @@ Stack = UInt8[np.ndarray, "n h w c"]
 # A stack is converted a part at a time, which then stays in the cache.
 _PART_VALUES = 2**18
 # Images that are resized as a stack. For larger ones it gains nothing.
-_LEAST_SIDE, _MOST_SIDE = 4, 64
+_MOST_SIDE = 64
 
 
 class DecodedBatch(NamedTuple):
@@ -63,7 +73,16 @@ def decode_batch(
                 stack[rows[start : start + step]] = each.of_stack(part)  # type: ignore[attr-defined]
         batch.sizes[rows] = images.shape[2], images.shape[1]
 
+    def alone(row: int, picture: Image.Image) -> None:
+        for stack, prepare in zip(stacks, preparations, strict=True):
+            stack[row] = prepare(picture)
+        batch.sizes[row] = picture.size
+
     def add(row: int, image: Content) -> Doubt | None:
+        if keeps_bytes and isinstance(image, bytes) and (jpeg := plain_jpeg(image)) is not None:
+            batch.formats[row] = "JPEG"
+            alone(row, jpeg)
+            return None
         if isinstance(image, bytes) and (pixels := plain_png(image)) is not None:
             image = Raster(pixels, "PNG")
         elif isinstance(image, np.ndarray):
@@ -76,25 +95,25 @@ def decode_batch(
                 return doubt
         with opened(image) as stored:
             picture, batch.formats[row], dtypes[row], doubt = as_picture(stored, options)
-            for stack, prepare in zip(stacks, preparations, strict=True):
-                stack[row] = prepare(picture)
-        batch.sizes[row] = picture.size
+            alone(row, picture)
         return doubt
 
-    arrays = None if changes_bytes(options) else _as_stack(contents)
+    keeps_bytes = not changes_bytes(options)
+    arrays = _as_stack(contents) if keeps_bytes else None
     if arrays is not None and fits(arrays.shape[1:]):
         together(np.arange(count), arrays)
     else:
-        for row, content in enumerate(contents):
-            try:
-                if doubt := add(row, fetch(content)):
-                    batch.doubts[row] = doubt
-            except (UnusableImage, InputError) as error:
-                batch.faults[row] = error.with_traceback(None)
-                if isinstance(error, Ambiguous):
-                    batch.doubts[row] = error.doubt
-            except MemoryError:
-                batch.faults[row] = InputError("there is not enough memory to decode it")
+        with pillow_settings:
+            for row, content in enumerate(contents):
+                try:
+                    if doubt := add(row, fetch(content)):
+                        batch.doubts[row] = doubt
+                except (UnusableImage, InputError) as error:
+                    batch.faults[row] = error.with_traceback(None)
+                    if isinstance(error, Ambiguous):
+                        batch.doubts[row] = error.doubt
+                except MemoryError:
+                    batch.faults[row] = InputError("there is not enough memory to decode it")
         for alike in waiting.values():
             together(np.array(list(alike)), np.stack(list(alike.values())))
     _look_at_dark_rows(batch, contents, dtypes, options)
@@ -131,7 +150,9 @@ def _sizes(preparations: Sequence[Preparation]) -> set[tuple[int, ...]]:
 def _goes_in_a_stack(sizes: set[tuple[int, ...]], shape: tuple[int, ...]) -> bool:
     if not sizes or len(shape) < 2 or shape[2:] not in ((), (3,)):
         return False
-    return sizes == {shape[:2]} or (min(shape[:2]) >= _LEAST_SIDE and max(shape[:2]) <= _MOST_SIDE)
+    # Pillow may resize the columns first if the two sides change differently.
+    are_square = all(height == width for height, width in (*sizes, shape[:2]))
+    return sizes == {shape[:2]} or (are_square and 0 < shape[0] <= _MOST_SIDE)
 
 
 def _as_stack(contents: Sequence[Content] | np.ndarray) -> np.ndarray | None:

@@ -70,14 +70,14 @@ class _PillowSettings:
                 Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES = self._saved
 
 
-_pillow_settings = _PillowSettings()
+pillow_settings = _PillowSettings()
 
 
 @contextmanager
 def decoding() -> Iterator[None]:
     """Whatever a decoder raises on a damaged file makes that image unusable."""
     try:
-        with _pillow_settings:
+        with pillow_settings:
             yield
     except (UnusableImage, InputError, MemoryError):
         raise

@@ -139,7 +139,7 @@ def test_an_output_is_checked_before_any_work(eld, eld_train, here, arguments, p
 
 
 def test_too_little_memory_for_one_image(eld, here, scorer_folder, monkeypatch):
-    Path("set/huge.jpg").write_bytes(encode(IMAGES[0], "JPEG"))
+    Path("set/huge.bmp").write_bytes(encode(IMAGES[0], "BMP"))
     command = "score", here, "-o", "table", "--scorer", scorer_folder
 
     def fail(*_):
@@ -147,7 +147,7 @@ def test_too_little_memory_for_one_image(eld, here, scorer_folder, monkeypatch):
 
     with monkeypatch.context() as patch:
         patch.setattr(pictures, "deep_raster", fail)
-        assert eld(*command).refused("huge.jpg", "not enough memory")
+        assert eld(*command).refused("huge.bmp", "not enough memory")
     assert "21 rows" in eld(*command).out
 
 

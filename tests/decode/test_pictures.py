@@ -1,3 +1,4 @@
+import io
 import struct
 import zlib
 from typing import NamedTuple
@@ -6,7 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image, ImageFile
+from PIL import Image, ImageFile, ImageOps
 
 from eld_jax.decode.batches import decode_batch
 from eld_jax.decode.pictures import decode
@@ -112,6 +113,16 @@ def test_exif_orientation(orientation, format):
     content = encode(STORED[orientation](GRAY).copy(), format, exif=exif, lossless=True)
     np.testing.assert_array_equal(pixels(content), pixels(GRAY))
     assert decoded(content)[1:] == (40, 30, format)
+
+
+@pytest.mark.parametrize("orientation", STORED)
+@pytest.mark.parametrize("image", [GRAY, COLOUR], ids=["gray", "colour"])
+def test_a_jpeg_is_what_pillow_makes_of_it(orientation, image):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    content = encode(image, "JPEG", exif=exif)
+    expected = ImageOps.exif_transpose(Image.open(io.BytesIO(content)))
+    np.testing.assert_array_equal(pixels(content), pixels(np.asarray(expected)))
 
 
 def test_exif_orientation_of_real_jpegs(shared):

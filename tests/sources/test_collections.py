@@ -260,7 +260,7 @@ def test_a_stream_cannot_be_sampled(scorer):
 
 
 @pytest.mark.parametrize(
-    "shape", [(16, 16), (16, 16, 1), (16, 16, 3), (7, 16), (16, 37, 3), (5, 64, 3), (61, 9)]
+    "shape", [(16, 16), (16, 16, 1), (16, 16, 3), (1, 1), (7, 7, 3), (37, 37), (64, 64, 3), (61, 9)]
 )
 @pytest.mark.parametrize(
     "target", [SIZE, Preprocessing(16, 16, 3), Preprocessing(16, 16, 1, "bicubic")]
