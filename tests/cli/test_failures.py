@@ -161,7 +161,8 @@ resource.setrlimit(resource.RLIMIT_FSIZE, (4000, 4000))
 from train_scorer.command import main
 main()
 """
-    process = start_python("-c", script, *command, JAX_ENABLE_COMPILATION_CACHE="false")
+    # Under that limit Python would leave its bytecode cut short, for other tests to find.
+    process = start_python("-B", "-c", script, *command, JAX_ENABLE_COMPILATION_CACHE="false")
     *_, last = lines = process.communicate()[1].splitlines()
     assert (process.returncode, len(lines) <= 3, "cannot be written" in last) == (1, True, True), (
         lines
