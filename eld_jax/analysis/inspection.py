@@ -180,7 +180,7 @@ class _Look:
             if turn == 1 or time.process_time() < start + 2 * _SECONDS:
                 listed, share = self._look_at(shards[index], each, start + _SECONDS * turn / most)
                 if shards[index].count is None:
-                    counts[index], is_estimate = listed / share, is_estimate or share < 1
+                    counts[index], is_estimate = listed / (share or 1), is_estimate or share < 1
         known = sum(shard.count or 0 for shard in shards)
         if is_loose:
             return Containers(kind, known, known)

@@ -76,6 +76,20 @@ def test_what_needs_a_full_pass_is_estimated_and_marked(eld, tmp_path, monkeypat
     assert "(estimated)" in eld("inspect", tmp_path).out
 
 
+@pytest.mark.parametrize(("listed", "estimated"), [(100, True), (10_000, False)])
+def test_a_tar_of_tars_is_counted_by_what_was_listed(tmp_path, monkeypatch, listed, estimated):
+    monkeypatch.setattr(tar_members, "LISTED_AT_ONCE", listed)
+    inner = [(f"{i}.tar", webdataset(textures(100))) for i in range(3)]
+    found = inspect_source(write_files(tmp_path, [("a.tar", tar_bytes(inner))]))
+    assert (found.n, "n" in found.estimated) == (pytest.approx(300, rel=0.1), estimated)
+
+
+def test_a_refusal_inside_an_inner_archive_is_shown(tmp_path):
+    inner = tar_bytes([("more.pkl", pickle.dumps(RGB))])
+    found = inspect_source(write_files(tmp_path, [("a.tar", tar_bytes([("b.tar", inner)]))]))
+    assert (found.n, "--ignore more.pkl" in found.refusals[0]) == (0, True)
+
+
 def test_it_shows_what_would_stop_a_run_and_takes_the_options_that_settle_it(eld, tmp_path):
     scans = [(f"{i}.png", encode(image * np.uint16(16))) for i, image in enumerate(RGB[..., 0])]
     write_files(tmp_path, [("a.tar", tar_bytes(scans)), ("more.pkl", pickle.dumps(RGB))])

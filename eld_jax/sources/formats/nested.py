@@ -28,6 +28,7 @@ OpenInner = Callable[[Kind, Window, StoredFile], Shard | None]
 Locate = Callable[[Member, str], AbstractContextManager[tuple[Window, bool]]]
 
 MOST_HELD_BYTES = 2**24
+_ROUNDING = 1e-9
 
 
 @contextmanager
@@ -57,6 +58,7 @@ class Walk:
         self._title, self._file, self._options = title, file, options
         self._ask, self._open_inner = ask, inner
         self._repeats, self._row, self._share = Repeats(), 0, 0.0
+        self._listed = self._part = self._reach = 0.0
         self._left_out: list[LeftOut] = []
         self._damage: Unreadable | None = None
 
@@ -65,9 +67,12 @@ class Walk:
     ) -> Iterator[Piece]:
         """`share` is how much of the archive has been listed with it."""
         self._leave_out(listing.left_out)
+        self._reach = share
         if glance := self._ask.glance:
             glance.columns.update(dict.fromkeys(listing.columns))
-            glance.share = share
+            glance.share = self._listed = (
+                self._share if listing.inner and not len(listing.names) else share
+            )
         inner = [each.member.name for each in listing.inner]
         names = self._repeats.told_apart(
             pa.concat_arrays([listing.names, pa.array(inner, pa.string())])
@@ -76,13 +81,15 @@ class Walk:
         yield from own.pieces(self._file, self._row, opener, self._options, self._ask)
         self._row += len(own.names)
         for number, name in enumerate(names[len(own.names) :].to_pylist()):
-            if glance:
-                glance.share = self._share + (share - self._share) * (number + 1) / len(inner)
+            # A glance lists only the start of an inner archive, so its share is what was listed.
+            self._part = (share - self._share) / len(inner)
             try:
                 yield from self._inside(listing.inner[number], name, opener, locate)
             except Unreadable as error:  # The other members are read all the same.
                 self._damage = self._damage or Unreadable(self._title, f"{name} {error.cause}")
         self._share = share
+        if glance and (self._listed > share - _ROUNDING or not self._row):
+            glance.share = share
 
     def finish(self) -> None:
         notice(self._title, self._left_out)
@@ -113,10 +120,13 @@ class Walk:
             label = inner.entry.label_from(found)
             if label is None and inner.kind in (kinds.TAR, kinds.ZIP):  # As in ImageNet's archive.
                 label = root_of(inner.member.name)
-            first = self._row
+            first, before = self._row, self._listed
+            part_share = self._part if self._listed < self._reach else 0.0
 
             def counted(ids: pa.StringArray) -> np.ndarray:
                 self._row += len(ids)
+                if glance and self._ask.glance:
+                    self._listed = self._ask.glance.share = before + part_share * glance.share
                 return self._ask.wanted(ids)
 
             glance = self._ask.glance and dataclasses.replace(self._ask.glance)
