@@ -10,7 +10,8 @@ from eld_jax.decode.preprocess import Preprocessing
 from eld_jax.measures.pixels import hash_and_contrast
 from eld_jax.pipeline.loop import run_measures
 from eld_jax.sources.base import Source
-from eld_jax.sources.keys import Keys, among, id_keys, row_keys
+from eld_jax.sources.keys import Keys, among, row_keys
+from eld_jax.sources.sampling import narrowed
 from eld_jax.table.scored_set import hash_words
 
 COLUMNS = ["id", "label", "width", "height"]
@@ -39,8 +40,7 @@ def reread(
     source: Source, ids: Keys, files: set[str], preprocessing: Preprocessing, progress: bool
 ) -> Reread:
     """The images with these keys, which are sorted, in these files. No model is needed."""
-    shards = (each for each in source.shards if each.file is None or each.file.name in files)
-    part = source.with_shards([each.only(lambda i: among(id_keys(i), ids)) for each in shards])
+    part = narrowed(source, ids, files)
     keys, marks, blanks = [np.empty(0, np.uint64)], [np.empty(0, np.int64)], [np.empty(0, bool)]
     measures, title = [hash_and_contrast(preprocessing)], f"Checking {source.name}"
     for rows, (now,), _ in run_measures(

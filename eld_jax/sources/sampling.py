@@ -1,4 +1,4 @@
-"""A seeded uniform sample, which follows from the images' ids alone."""
+"""Parts of a source that follow from the ids alone: given images, or a seeded uniform sample."""
 
 import dataclasses
 from dataclasses import dataclass
@@ -10,7 +10,13 @@ from jaxtyping import Int
 from eld_jax.errors import InputError
 from eld_jax.progress import track
 from eld_jax.sources.base import Shard, Source
-from eld_jax.sources.keys import Keys, id_keys
+from eld_jax.sources.keys import Keys, among, id_keys
+
+
+def narrowed(source: Source, ids: Keys, files: set[str]) -> Source:
+    """The images with these keys, which are sorted. Only these files are read."""
+    shards = (each for each in source.shards if each.file is None or each.file.name in files)
+    return source.with_shards([each.only(lambda i: among(id_keys(i), ids)) for each in shards])
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,8 @@ from eld_jax.decode.pictures import decode
 from eld_jax.decode.pixels import UnusableImage, pixel_hash
 from eld_jax.errors import InputError
 from eld_jax.sources.batch import FILE_VERSION, Sample
-from eld_jax.sources.keys import among, id_keys
+from eld_jax.sources.keys import id_keys
+from eld_jax.sources.sampling import narrowed
 from eld_jax.sources.skipped import Skipped
 from eld_jax.table.scored_set import Rows, ScoredSet
 
@@ -29,11 +30,7 @@ class Originals:
         self._order = np.argsort(keys)
         self._keys = keys[self._order]
         files = set(self.rows["shard"].unique().to_pylist())
-        shards = (each for each in whole.shards if each.file is None or each.file.name in files)
-        self.source = whole.with_shards([shard.only(self._has) for shard in shards])
-
-    def _has(self, ids: pa.StringArray) -> np.ndarray:
-        return among(id_keys(ids), self._keys)
+        self.source = narrowed(whole, self._keys, files)
 
     def places(self, ids: pa.StringArray) -> Rows:
         """Where each of these is among the rows."""
