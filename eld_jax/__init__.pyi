@@ -7,6 +7,12 @@ from .analysis.features import classify_features as classify_features
 from .analysis.features import extract_features as extract_features
 from .analysis.inspection import Inspection as Inspection
 from .analysis.inspection import inspect_source as inspect_source
+from .analysis.metric import PeldMetric as PeldMetric
+from .analysis.ranking import Contrast as Contrast
+from .analysis.ranking import Trend as Trend
+from .analysis.ranking import contrast as contrast
+from .analysis.ranking import trend as trend
+from .analysis.verdict import ViewResult as ViewResult
 from .curation.export import export_selection as export_selection
 from .curation.manifest import write_manifest as write_manifest
 from .curation.mixing import Mixture as Mixture
@@ -26,7 +32,7 @@ from .nn.layers import Arithmetic as Arithmetic
 from .pipeline.reading import read_images as read_images
 from .pipeline.scoring import score as score
 from .pipeline.update import score_to_table as score_to_table
-from .report.figures import plot_atlas as plot_atlas
+from .report.atlas import plot_atlas as plot_atlas
 from .report.figures import plot_cdf as plot_cdf
 from .report.figures import plot_histogram as plot_histogram
 from .report.figures import plot_percentiles as plot_percentiles

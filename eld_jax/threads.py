@@ -4,6 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import copy_context
 from typing import TypeVar
 
 Result = TypeVar("Result")
@@ -20,7 +21,7 @@ def in_order(
     started: deque[Future[Result]] = deque()
     try:
         for job in jobs:
-            started.append(pool.submit(job))
+            started.append(pool.submit(copy_context().run, job))
             if len(started) > max(threads, ahead):
                 yield started.popleft().result()
         while started:

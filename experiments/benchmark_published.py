@@ -86,7 +86,7 @@ def command_against_device(scorer: eld_jax.Scorer, count: int) -> None:
         write_scorer(scorer, folder / "scorer")
         shape = (batches, *pixels.shape)
         np.save(folder / "x.npy", np.broadcast_to(pixels, shape).reshape(-1, 64, 64, 1))
-        options = ["--scorer", folder / "scorer", "--precision", scorer.precision]
+        options = ["--scorer", folder / "scorer", "--precision", scorer.precision, "--no-views"]
 
         def device_alone() -> None:
             scorer(np.tile(pixels, (max(1, batches // 8), 1, 1, 1)))

@@ -43,10 +43,11 @@ def _white_noise(amplitudes: np.ndarray, side: int, rng: np.random.Generator) ->
     )
 
 
-def matched_noise(study: Study, n: int, side: int) -> np.ndarray:
+def matched_noise(
+    scorer: eld_jax.Scorer, guide: np.ndarray, n: int, side: int, seed: int
+) -> np.ndarray:
     """White noise whose amplitudes give it the energies of real images, and nothing more."""
-    scorer, guide, _ = judge(study)
-    rng = np.random.default_rng(study.seed)
+    rng = np.random.default_rng(seed)
     trial = eld_jax.score(_white_noise(_AMPLITUDES.repeat(_PER_AMPLITUDE), side, rng), scorer)
     rising = np.maximum.accumulate(trial.reshape(len(_AMPLITUDES), -1).mean(axis=1))
     wanted = np.quantile(guide, (rng.permutation(n) + 0.5) / n)
@@ -61,7 +62,8 @@ def _sources(study: Study, recipe: Recipe) -> dict[str, np.ndarray]:
         study.data / "small/cifake-jpeg.parquet", side, study.root / "pixels", n
     )[0]
     sources[_TUNED] = np.load(generated(study, "spectrum", n, side, **tuned_settings(study)), "r")
-    return sources | {_CONTROL: matched_noise(study, n, side), _REAL: real_images(study, recipe)}
+    noise = matched_noise(*judge(study)[:2], n, side, study.seed)
+    return sources | {_CONTROL: noise, _REAL: real_images(study, recipe)}
 
 
 class _Measurer:

@@ -3,54 +3,42 @@
 python -m experiments.shape_noise
 """
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
-from jaxtyping import Array, Float
+from jaxtyping import Array
 
 import eld_jax
+from experiments import tuning
 from experiments.common import Study, command, table
 from experiments.small_scorer import judge
+from experiments.tuning import Parameters
 
 Settings = dict[str, tuple[float, float]]
 
 START: Settings = {"slopes": (0.5, 3.5), "contrasts": (0.2, 0.2)}
-_BATCH, _RATE = 64, 0.1
 
 
-def _settings(parameters: Float[Array, "2 2"]) -> dict[str, Array]:
+def as_parameters(settings: Settings) -> Parameters:
+    return jnp.array([settings["slopes"], np.log(settings["contrasts"])], jnp.float32)
+
+
+def settings_of(parameters: Parameters) -> dict[str, Array]:
     return {"slopes": parameters[0], "contrasts": jnp.exp(parameters[1])}
 
 
 def tune(study: Study, scorer: eld_jax.Scorer, guide: np.ndarray) -> Settings:
-    """pELD's ranks have no gradient, so they are read off a piecewise-linear CDF of the guide."""
-    steps, levels = study.by_scale(2, 80, 500), np.linspace(0, 1, 21, dtype=np.float32)
-    quantiles = np.quantile(guide, levels).astype(np.float32)
-    optimiser = optax.adam(optax.cosine_decay_schedule(_RATE, steps))
-
-    def loss(parameters: Array, key: Array) -> Array:
-        def image(key: Array) -> Array:
-            return eld_jax.GENERATORS["spectrum"](
-                key, scorer.image_shape[0], **_settings(parameters)
-            )
-
-        energies = scorer.energy_fn(
-            scorer.preprocess(jax.vmap(image)(jax.random.split(key, _BATCH)))
+    def energies(parameters: Parameters, keys: Array) -> dict[str, Array]:
+        image = partial(
+            eld_jax.GENERATORS["spectrum"], size=scorer.image_shape[0], **settings_of(parameters)
         )
-        ranks = jnp.interp(energies, quantiles, levels, left="extrapolate", right="extrapolate")
-        return eld_jax.eld(ranks, reference=(np.arange(_BATCH, dtype=np.float32) + 0.5) / _BATCH)
+        return {"energy": scorer.energy_fn(scorer.preprocess(jax.vmap(image)(keys)))}
 
-    @jax.jit
-    def step(parameters: Array, state: optax.OptState, key: Array) -> tuple[Array, optax.OptState]:
-        updates, state = optimiser.update(jax.grad(loss)(parameters, key), state)
-        return parameters + updates, state
-
-    parameters = jnp.array([START["slopes"], np.log(START["contrasts"])], jnp.float32)
-    state = optimiser.init(parameters)
-    for key in jax.random.split(jax.random.key(1000 + study.seed), steps):
-        parameters, state = step(parameters, state, key)
-    return {name: tuple(value.tolist()) for name, value in _settings(parameters).items()}
+    steps = study.by_scale(2, 80, 500)
+    found = tuning.tune(energies, as_parameters(START), {"energy": guide}, steps, study.seed)
+    return {name: tuple(value.tolist()) for name, value in settings_of(found).items()}
 
 
 def tuned_settings(study: Study) -> Settings:

@@ -73,9 +73,11 @@ def calibrate(
     # A bound passes each image through the network many times, and so tries as many inputs.
     passes = config.model.budget if isinstance(config.model, StochasticConfig) else 1
     checked = data.held_out.sample(max(_PRECISION_IMAGES // passes, 24)).read()
+    energies = data.reference.energies(scorer)
     return dataclasses.replace(
         scorer,
-        reference=data.reference.energies(scorer),
+        reference=energies,
+        reference_columns=data.reference.reference_columns(scorer, energies),
         reference_side=int(np.median(data.reference.index["side"])),
         precision_errors=measure_precision_errors(model, checked, size),
     )

@@ -105,8 +105,11 @@ class RunFolder:
                 write_json(self.record, stored := _Record(settings=settings, sources={}))
                 shutil.rmtree(self.cache, ignore_errors=True)
 
+            gives_reference = "reference" if "reference" in sources else "data"
             now = {
-                role: self._decode(source, stored.sources.get(role), config)
+                role: self._decode(
+                    source, stored.sources.get(role), config, role == gives_reference
+                )
                 for role, source in sources.items()
             }
             if self.has_progress:
@@ -121,18 +124,27 @@ class RunFolder:
         """Whichever host comes first does the work, and every host meets any refusal itself."""
         return filelock.FileLock(self.path / ".preparing.lock")
 
-    def _decode(self, source: Source, stored: _Decoded | None, config: TrainConfig) -> _Decoded:
+    def _decode(
+        self, source: Source, stored: _Decoded | None, config: TrainConfig, is_reference: bool
+    ) -> _Decoded:
         """Files that were moved or touched are decoded again, and then judged by their pixels."""
         listing = _listing(source)
         if (
             stored
             and listing
             and stored.listing == listing
-            and (self.is_finished or stored.contents.is_cached(self.cache, config.preprocessing))
+            and (
+                self.is_finished
+                or stored.contents.is_cached(
+                    self.cache, config.preprocessing, with_views=is_reference
+                )
+            )
         ):
             return stored
         return _Decoded(
-            source.title, listing, write_cache(source, config.preprocessing, self.cache)
+            source.title,
+            listing,
+            write_cache(source, config.preprocessing, self.cache, with_views=is_reference),
         )
 
     def _refuse(self, changes: list[str]) -> None:

@@ -1,17 +1,15 @@
 """Refuse energies that cannot be compared, and put the rest in one unit."""
 
 import dataclasses
-import logging
 from collections.abc import Sequence
 
 import numpy as np
 
 from eld_jax.errors import InputError
+from eld_jax.notices import notice
 from eld_jax.table.schema import Origin
 from eld_jax.table.scored_set import ScoredSet
 from eld_jax.units import DB_PER_DIM, NATS, db_per_nat
-
-log = logging.getLogger(__name__)
 
 _UNNAMED_UNIT = "score"
 # Nats per image and dB per dimension differ by a factor of hundreds.
@@ -53,9 +51,9 @@ def in_one_unit(
                 f"{plain.name} names no unit, and its values are not on the scale of {other.name}, "
                 f"which is in {unit}; give both in one unit, from one scorer"
             )
-        log.warning(
-            "%s records no scorer, and is taken to be in %s from the same scorer as %s",
-            *(plain.name, unit, other.name),
+        notice(
+            f"{plain.name} records no scorer, and is taken to be in {unit} from the same scorer "
+            f"as {other.name}"
         )
     if origin is not None and unit == NATS:
         return x, y, db_per_nat(origin.preprocessing.dimensions), DB_PER_DIM
@@ -71,18 +69,17 @@ def _differ_in_scale(x: np.ndarray, y: np.ndarray) -> bool:
 
 def notice_upscaling(candidate: ScoredSet, reference: ScoredSet) -> None:
     for small, other in ((candidate, reference), (reference, candidate)):
-        if small.origin is None or (sides := small.sides) is None or other.sides is None:
+        if small.origin is None or (reach := small.reach) is None or other.reach is None:
             continue
-        side = small.origin.preprocessing.height
-        if sides.min() >= side:
+        if reach.min() >= 1:
             continue
-        side = min(side, np.median(other.sides))
-        upscaled, other_share = sides[sides < side], np.mean(other.sides < side)
-        if len(upscaled) / len(sides) >= other_share + _NOTABLE_UPSCALED_SHARE:
-            log.warning(
-                "%s: %.0f%% of the images were upscaled, from about %d pixels, unlike those of %s. "
-                "Upscaling alone makes images look smooth; a reference of the same size as the "
-                "candidates is the fair one",
-                *(small.name, 100 * len(upscaled) / len(sides), np.median(upscaled)),
-                other.name,
+        usual = min(1, np.median(other.reach))
+        upscaled, other_share = reach[reach < usual], np.mean(other.reach < usual)
+        if (share := len(upscaled) / len(reach)) >= other_share + _NOTABLE_UPSCALED_SHARE:
+            side = np.median(upscaled) * min(small.origin.preprocessing.image_shape[:2])
+            notice(
+                f"{small.name}: for pELD, {share:.0%} of the images were upscaled, from about "
+                f"{side:.0f} pixels, unlike those of {other.name}. Upscaling alone makes "
+                "images look smooth, so pELD needs a reference of the same size. The verdict "
+                "upscales nothing"
             )

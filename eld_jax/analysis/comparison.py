@@ -1,33 +1,55 @@
 """Compare candidates with a reference: what `eld compare` does."""
 
 import dataclasses
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from eld_jax.analysis.ranking import (
+    MOST_PAIRED,
+    Contrast,
+    Trend,
+    contrast,
+    have_shared_views,
+    trend,
+)
 from eld_jax.analysis.reading import Reading
+from eld_jax.analysis.reasons import reasons
 from eld_jax.analysis.sets import Scored, Sets
+from eld_jax.analysis.verdict import Side, ViewResult, judge
 from eld_jax.arguments import checked
+from eld_jax.errors import InputError
 from eld_jax.measures.scorers.choice import ScorerLike
+from eld_jax.notices import keeping_notices
 from eld_jax.stats.distances.agreement import Agreement, rank_agreement
-from eld_jax.stats.repeats import joined_groups
+from eld_jax.stats.mismatch import Term
 from eld_jax.stats.samples import on_host
-from eld_jax.stats.summary import Regime, summary_of
+from eld_jax.stats.summary import ENOUGH, in_unit, summary_of
 from eld_jax.stats.uncertainty.noise import tally_groups
+from eld_jax.table.columns import natural_order
+from eld_jax.table.reference import GROUP
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """One candidate against the reference. `eld` and `shift` are in `unit`.
+    """One candidate against the reference.
+
+    `regime`, `mismatch` and `reasons` are about all the `views`. The figures from `peld` to
+    `band_mass` are the paper's: of the whole image at the scorer's size, in `unit`.
 
     Attributes:
-        duplicates: None for plain scores.
+        worst_view: The furthest over its floor. This and `mismatch` are None if no view applies.
+        duplicates: None for plain scores, as are `blanks` and `bordered`.
         skipped: Of the whole candidate.
+        notices: What was logged about the inputs of the comparison.
         failures: A message for each of the two sets of which over 1% could not be read.
         subset: The value that `by` chose this row for.
         scorer: Its name. None for plain scores.
+        versus: Against each other set, by name. Among many sets, only against the closest.
+        trend: Of the series that the set is part of.
         agreement: With each other scorer, by name, in ranking the sets by pELD.
         image_agreement: The same, in ranking this set's images by energy.
         scored: The energies, for a report.
@@ -36,6 +58,12 @@ class Comparison:
     name: str
     n: int
     n_reference: int
+    regime: str
+    worst_view: str | None
+    mismatch: float | None
+    mismatch_interval: tuple[float, float] | None
+    reasons: tuple[str, ...]
+    views: Mapping[str, ViewResult]
     peld: float
     peld_interval: tuple[float, float]
     peld_floor: float
@@ -43,15 +71,20 @@ class Comparison:
     shift: float
     unit: str
     spread_ratio: float
-    regime: str
-    duplicates: int | None
     band_mass: tuple[float, ...]
+    duplicates: int | None
+    blanks: int | None
+    bordered: int | None
     skipped: int
     failures: tuple[str, ...]
     scored: Scored = field(repr=False, compare=False)
+    terms: Mapping[str, Term] = field(repr=False, compare=False)
+    notices: tuple[str, ...] = field(default=(), compare=False)
     subset: str | None = None
     n_groups: int | None = None
     scorer: str | None = field(default=None, compare=False)
+    versus: Mapping[str, Contrast] = field(default_factory=dict, compare=False)
+    trend: Trend | None = field(default=None, compare=False)
     agreement: Mapping[str, Agreement] = field(default_factory=dict)
     image_agreement: Mapping[str, Agreement] = field(default_factory=dict)
 
@@ -63,6 +96,7 @@ def compare(
     scorer: ScorerLike | list[ScorerLike] = None,
     by: str | None = None,
     group: str | None = None,
+    series: bool = False,
     **reading: Any,
 ) -> list[Comparison]:
     """One result per candidate, or per value of `by` within each, and per scorer.
@@ -74,56 +108,77 @@ def compare(
             list of them, each image is decoded once. By default, that of a table, or else `fast`.
         by: `label`, `folder`, `shard` or a column, to split each candidate by.
         group: The same kinds. Images that share a value are resampled together.
+        series: The sets are checkpoints, whose `trend` is wanted. Names that differ only in
+            a number are put in its order.
         reading: The `reference`, the `seed`, and the rest of `Reading`.
     """
     scorers = list(scorer or [None]) if isinstance(scorer, (list, tuple)) else [scorer]
     how, table = Reading(**reading), []
-    for by_scorer in Sets.open(candidates, scorers, (by, group), how).scored():
-        if group:
-            by_scorer[0].column(group)
-        for parts in zip(*(each.split(by) for each in by_scorer), strict=True):
-            table.append([summarise_set(part, how.seed, group) for part in parts])
-    return _with_agreement(table) if len(scorers) > 1 else [row for (row,) in table]
+    with keeping_notices() as notices:
+        sets = Sets.open(candidates, scorers, (by, group), how, group=group)
+        if series and by is None and len(sets.candidates) < 2:
+            raise InputError("a series needs two or more candidates, or --by to split one")
+        for by_scorer in sets.scored():
+            if group:
+                by_scorer[0].column(group)
+            for parts in zip(*(each.split(by) for each in by_scorer), strict=True):
+                table.append([summarise_set(part, how.seed, group) for part in parts])
+    if series and len({re.sub(r"\d+", "", rows[0].name) for rows in table}) == 1:
+        table.sort(key=lambda rows: natural_order(rows[0].name))
+    columns = [_ranked(column, series, tuple(notices)) for column in zip(*table, strict=True)]
+    return _with_agreement([*zip(*columns, strict=True)]) if len(scorers) > 1 else columns[0]
 
 
 def summarise_set(scored: Scored, seed: int, group: str | None = None) -> Comparison:
     candidate, y = scored.candidate, scored.reference.energies
-    groups = candidate.columns[group].as_groups() if group else None
-    copies, units = candidate.copies, groups
-    if groups is not None and copies and len(copies.repeats):
-        assert candidate.hashes is not None
-        units = joined_groups(groups, candidate.hashes)
+    own = Side.of(candidate, group)
+    real = Side.of(scored.reference, GROUP if GROUP in scored.reference.columns else group)
+    # A reference with only a few values of the column is made of classes, not of related images.
+    real = (
+        real if ENOUGH <= real.independent < scored.reference.draws else Side.of(real.scored, None)
+    )
     grouped, draws = (
-        tally_groups(candidate.energies, units),
-        (candidate.draws, scored.reference.draws),
+        tally_groups(candidate.energies, own.groups),
+        (candidate.draws, real.scored.draws),
     )
     summary = summary_of(*on_host(candidate.energies, y), grouped, seed, draws)
-    lower, upper = summary.peld_interval.tolist()
+    verdict = judge(scored, own, real, summary, seed)
     origin = candidate.origin or scored.reference.origin
     return Comparison(
         name=scored.name,
-        n=len(candidate.energies),
+        n=len(candidate),
         n_reference=len(y),
-        peld=float(summary.peld),
-        peld_interval=(lower, upper),
-        peld_floor=float(summary.peld_floor),
-        eld=float(summary.eld) * scored.factor,
-        shift=float(summary.shift) * scored.factor,
+        **(in_unit(summary, scored.factor).as_dict() | verdict._asdict()),
+        reasons=reasons(verdict, own, real),
         unit=scored.unit,
-        spread_ratio=float(summary.spread_ratio),
-        regime=Regime(int(summary.regime)).label,
-        duplicates=None if copies is None else len(copies.repeats),
-        band_mass=tuple(summary.band_mass.tolist()),
+        duplicates=None if candidate.copies is None else len(candidate.copies.repeats),
+        blanks=candidate.blanks,
+        bordered=candidate.bordered,
         skipped=candidate.skipped,
         failures=scored.failures,
         scored=scored,
         subset=scored.subset,
-        n_groups=None if groups is None else len(np.unique(groups)),
+        n_groups=len(np.unique(candidate.columns[group].as_groups())) if group else None,
         scorer=origin.scorer if origin else None,
     )
 
 
-def _with_agreement(table: list[list[Comparison]]) -> list[Comparison]:
+def _ranked(rows: Sequence[Comparison], series: bool, notices: tuple[str, ...]) -> list[Comparison]:
+    others = [row for row in rows if row.mismatch is not None]
+    if len(others) > MOST_PAIRED:
+        others = [min(others, key=lambda row: row.mismatch or 0)]
+    along = trend(rows) if series else None
+
+    def versus(row: Comparison) -> dict[str, Contrast]:
+        rivals = (each for each in others if each is not row and have_shared_views([row, each]))
+        return {each.name: contrast(row, each) for each in rivals}
+
+    return [
+        dataclasses.replace(row, versus=versus(row), trend=along, notices=notices) for row in rows
+    ]
+
+
+def _with_agreement(table: Sequence[Sequence[Comparison]]) -> list[Comparison]:
     """`table` has a row for each set and a column for each scorer."""
     given = [str(row.scorer) for row in table[0]]
     names = [f"{name} ({i + 1})" if given.count(name) > 1 else name for i, name in enumerate(given)]

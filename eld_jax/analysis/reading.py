@@ -22,6 +22,7 @@ class BothSides:
         normalised: `imagenet`, `clip`, or the mean and SD that floats were normalised by.
         bands: Which one or three to read, counted from 1.
         ignore: Patterns of files that are not to be read.
+        trim: Whether to score only what lies inside flat borders, on both sides.
     """
 
     candidate_column: str | None = None
@@ -29,6 +30,7 @@ class BothSides:
     normalised: Any = None
     bands: Any = None
     ignore: Any = None
+    trim: bool = False
     reference_column: str | None = None
     reference_value_range: Any = None
     reference_normalised: Any = None
@@ -44,6 +46,7 @@ class BothSides:
             normalised=self.normalised,
             bands=self.bands,
             ignore=self.ignore,
+            trim=self.trim,
         ).for_candidates(count)
 
     def of_reference(self) -> ReadOptions:

@@ -5,6 +5,7 @@ import numbers
 import os
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
     from eld_jax.measures.scorers.scorer import Scorer
 
 _MAX_SUBSETS = 10_000
+_REFERENCE = "the reference"
 
 
 class Scored(NamedTuple):
@@ -83,7 +85,9 @@ class Sets:
         scorers: Sequence[ScorerLike],
         columns: Sequence[str | None],
         reading: Reading,
+        group: str | None = None,
     ) -> "Sets":
+        """The reference's `group` is read too, if it has that column."""
         asked = tuple(dict.fromkeys(filter(None, columns)))
         named, sampling = by_name(candidates), reading.sampling
         options = dataclasses.replace(reading.of_candidates(len(named)), columns=asked)
@@ -101,14 +105,13 @@ class Sets:
                 roots.get(name),
                 has_reference=reading.reference is not None,
             )
+            _require_trimmed(each, reading)
             if isinstance(each, ScoredSet) and reading.limit is not None:
                 opened[name] = each.take(each.sampled(sampling))
         if reading.reference is None:
             _refuse_plain_scores(opened)
             return cls(opened, None, scorers, reading)
-        kind = reading.reference_score_kind or reading.score_kind
-        real = open_input(reading.reference, "the reference", reading.of_reference(), kind)
-        return cls(opened, real, scorers, reading)
+        return cls(opened, _open_reference(reading, group), scorers, reading)
 
     @property
     def _given_scores(self) -> list[ScoredSet]:
@@ -137,7 +140,8 @@ class Sets:
         )
         references = own if self.reference is None else self._score(self.reference)
         for name, each in self.candidates.items():
-            yield [_paired(name, *pair) for pair in zip(self._score(each), references, strict=True)]
+            scored = self._score(each, references)
+            yield [paired(name, *pair) for pair in zip(scored, references, strict=True)]
 
     def _own_references(self) -> list[ScoredSet]:
         tables = self._given_scores
@@ -147,14 +151,49 @@ class Sets:
                 return [ScoredSet.of_reference(reference, origin)]
         return list(map(_own_reference, self.scorers))
 
-    def _score(self, each: Source | ScoredSet) -> list[ScoredSet]:
+    def _score(
+        self, each: Source | ScoredSet, references: Sequence[ScoredSet] = ()
+    ) -> list[ScoredSet]:
+        """Views that the other side lacks would be of no use."""
         if isinstance(each, ScoredSet):
             return [each]
-        reading = self.reading
-        return score_source(each, self.scorers, reading.sampling, progress=reading.progress)
+        others = references or self.candidates.values()
+        is_useful = any(isinstance(other, Source) or other.views for other in others)
+        with_views = is_useful and all(scorer.with_views for scorer in self.scorers)
+        sampling, progress = self.reading.sampling, self.reading.progress
+        return score_source(each, self.scorers, sampling, progress=progress, with_views=with_views)
 
 
-def _paired(name: str, candidate: ScoredSet, reference: ScoredSet) -> Scored:
+def scored_reference(scorer: "Scorer", reading: Reading) -> ScoredSet:
+    """For candidates that will be images."""
+    if reading.reference is None:
+        return _own_reference(scorer)
+    real = _open_reference(reading)
+    if isinstance(real, ScoredSet):
+        check_origins([(scorer.name, scorer.origin), (real.name, real.origin)])
+        return real
+    how = {"progress": reading.progress, "with_views": scorer.with_views}
+    return score_source(real, [scorer], reading.sampling, **how)[0]
+
+
+def _open_reference(reading: Reading, group: str | None = None) -> Source | ScoredSet:
+    options, kind = reading.of_reference(), reading.reference_score_kind or reading.score_kind
+    if group and isinstance(reading.reference, (str, os.PathLike)):
+        with suppress(InputError):  # Any fault but a missing column is met again below.
+            grouped = dataclasses.replace(options, columns=(group,))
+            return _require_trimmed(
+                open_input(reading.reference, _REFERENCE, grouped, kind), reading
+            )
+    return _require_trimmed(open_input(reading.reference, _REFERENCE, options, kind), reading)
+
+
+def _require_trimmed(opened: Source | ScoredSet, reading: Reading) -> Source | ScoredSet:
+    if reading.trim and isinstance(opened, ScoredSet) and opened.origin and not opened.is_trimmed:
+        raise InputError(f"{opened.name} was scored without --trim; score its images again with it")
+    return opened
+
+
+def paired(name: str, candidate: ScoredSet, reference: ScoredSet) -> Scored:
     scored = Scored(name, *in_one_unit(candidate, reference))
     notice_upscaling(candidate, reference)
     return scored

@@ -26,14 +26,19 @@ def compare(
     group: Annotated[
         str | None, typer.Option(help="A column whose equal values are resampled together.")
     ] = None,
+    series: Annotated[
+        bool, typer.Option("--series", help="The sets are checkpoints: give their trend.")
+    ] = False,
     output: Output,
     reading: flags.Reading,
     scoring: flags.Scoring,
 ) -> None:
-    """Measure how well each set covers real images' energies."""
+    """Say whether each set matches real images in every view, and why not."""
     from eld_jax.analysis import comparison
     from eld_jax.report.terminal import print_comparisons
 
     scorers = list(map(scoring.of, scorer or [None]))  # type: ignore[list-item]
-    rows = comparison.compare(candidates, scorer=[*scorers], by=by, group=group, **vars(reading))
+    rows = comparison.compare(
+        candidates, scorer=[*scorers], by=by, group=group, series=series, **vars(reading)
+    )
     output.finish(rows, print_comparisons, reading.seed, (f for row in rows for f in row.failures))

@@ -51,6 +51,9 @@ class Scoring:
     batch_size: Annotated[
         int | None, typer.Option(min=1, help="Images per step, over all devices.")
     ] = None
+    views: Annotated[
+        bool, typer.Option(help="--no-views scores only the whole image, which is quicker.")
+    ] = True
 
     def of(self, scorer: str | None) -> "ScorerChoice":
         from eld_jax.measures.scorers.choice import ScorerChoice
@@ -77,6 +80,9 @@ class Pixels:
         list[str] | None,
         typer.Option(metavar="PATTERN", help="Files or folders not to read. Repeatable."),
     ] = None
+    trim: Annotated[
+        bool, typer.Option("--trim", help="Read only what lies inside flat borders.")
+    ] = False
 
 
 @dataclass(frozen=True)

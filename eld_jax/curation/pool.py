@@ -14,6 +14,7 @@ from eld_jax.analysis.reading import Reading
 from eld_jax.analysis.sets import Scored, Sets
 from eld_jax.errors import InputError
 from eld_jax.measures.scorers.choice import ScorerLike
+from eld_jax.notices import keeping_notices
 from eld_jax.stats.distances.wasserstein import doubled_ranks
 from eld_jax.stats.repeats import repeated_rows
 from eld_jax.stats.samples import on_host
@@ -31,6 +32,7 @@ class Pool:
     """Rows are numbered through the sources, in order."""
 
     sources: list[Scored]
+    notices: tuple[str, ...] = ()
 
     @classmethod
     def open(
@@ -43,17 +45,20 @@ class Pool:
         n: int | None,
     ) -> "Pool":
         """Where the sources say how many images they have, too large an `n` is refused at once."""
-        sets = Sets.open(pools, [scorer], (by, label), reading)
-        counts = [len(s) if isinstance(s, ScoredSet) else s.count for s in sets.candidates.values()]
-        if n is not None and None not in counts:
-            require_room(n, sum(filter(None, counts)))
-        whole = [each for (each,) in sets.scored()]
+        with keeping_notices() as notices:
+            sets = Sets.open(pools, [scorer], (by, label), reading)
+            counts = [
+                len(s) if isinstance(s, ScoredSet) else s.count for s in sets.candidates.values()
+            ]
+            if n is not None and None not in counts:
+                require_room(n, sum(filter(None, counts)))
+            whole = [each for (each,) in sets.scored()]
         for each in whole:
             if each.unit != whole[0].unit:
                 raise InputError(
                     f"{each.name} is in {each.unit} and {whole[0].name} is in {whole[0].unit}"
                 )
-        return cls([part for each in whole for part in each.split(by)])
+        return cls([part for each in whole for part in each.split(by)], tuple(notices))
 
     @property
     def names(self) -> list[str]:

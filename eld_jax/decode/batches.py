@@ -1,15 +1,18 @@
 """Many images at once, as one stack of pixels for each preparation."""
 
+import dataclasses
+import math
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from functools import partial
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Int32, UInt8
 from PIL import Image
 
 from eld_jax.decode.bands import to_bytes
+from eld_jax.decode.borders import trimmed
 from eld_jax.decode.doubts import Ambiguous, Doubt
 from eld_jax.decode.jpeg import plain_jpeg
 from eld_jax.decode.layouts import channels_last, stack_channels_last
@@ -27,6 +30,7 @@ from eld_jax.decode.pixel_options import PixelOptions
 from eld_jax.decode.pixels import ARRAY, Raster, UnusableImage
 from eld_jax.decode.png import plain_png
 from eld_jax.decode.preprocess import Preparation, Preprocessing
+from eld_jax.decode.views import Detail, Halved
 from eld_jax.errors import InputError
 
 Stack = UInt8[np.ndarray, "n h w c"]
@@ -58,11 +62,51 @@ def decode_batch(
     preparations: Sequence[Preparation],
     options: PixelOptions,
 ) -> DecodedBatch:
-    """It gives exactly the pixels of `decode`, prepared."""
+    """It gives exactly the pixels of `decode`, prepared. A `Detail` that does not fit is black."""
+    # Resizing costs almost as much as decoding, so what can share a colour thumbnail does.
+    shared = {each.thumbnail for each in preparations if isinstance(each, Halved)}
+    origins = [_thumbnail_for(each, shared) for each in preparations]
+    direct = list(dict.fromkeys(origins))
+    batch, dtypes = _decode_all(contents, direct, options)
+    stacks = [
+        _derived(each, origin, batch.stacks[direct.index(origin)], batch.sizes)
+        for each, origin in zip(preparations, origins, strict=True)
+    ]
+    _look_at_dark_rows(batch := batch._replace(stacks=stacks), contents, dtypes, options)
+    return batch
+
+
+def _thumbnail_for(preparation: Preparation, shared: set[Preprocessing]) -> Preparation:
+    if isinstance(preparation, Halved):
+        return preparation.thumbnail
+    is_plain = isinstance(preparation, Preprocessing)
+    in_colour = dataclasses.replace(preparation, channels=3) if is_plain else None  # type: ignore[type-var]
+    return in_colour if in_colour in shared else preparation  # type: ignore[return-value]
+
+
+def _derived(preparation: Any, origin: Preparation, thumbnails: Stack, sizes: np.ndarray) -> Stack:
+    if preparation == origin:
+        return thumbnails
+    stack = np.empty((len(thumbnails), *preparation.image_shape), np.uint8)
+    step = max(1, _PART_VALUES // math.prod(origin.image_shape))
+    for part in (slice(start, start + step) for start in range(0, len(stack), step)):
+        if isinstance(preparation, Halved):
+            stack[part] = preparation.of_thumbnails(thumbnails[part], sizes[part])
+        else:
+            stack[part] = preparation.of_stack(thumbnails[part])
+    return stack
+
+
+def _decode_all(
+    contents: Sequence[Content] | np.ndarray,
+    preparations: Sequence[Preparation],
+    options: PixelOptions,
+) -> tuple[DecodedBatch, list[str]]:
+    """With the type of each image's stored values."""
     count = len(contents)
     stacks = [np.zeros((count, *each.image_shape), np.uint8) for each in preparations]
-    batch = DecodedBatch(stacks, np.empty((count, 2), np.int32), [ARRAY] * count, {}, {}, Counter())
-    fits, dtypes = partial(_goes_in_a_stack, _sizes(preparations)), [BYTES] * count
+    batch = DecodedBatch(stacks, np.zeros((count, 2), np.int32), [ARRAY] * count, {}, {}, Counter())
+    fits, dtypes = _stackable(preparations, options), [BYTES] * count
     waiting: defaultdict[tuple[int, ...], dict[int, np.ndarray]] = defaultdict(dict)
 
     def together(rows: np.ndarray, images: np.ndarray) -> None:
@@ -70,18 +114,20 @@ def decode_batch(
         for start in range(0, len(rows), step):
             part = images[start : start + step]
             for stack, each in zip(stacks, preparations, strict=True):
-                stack[rows[start : start + step]] = each.of_stack(part)  # type: ignore[attr-defined]
+                if isinstance(each, Preprocessing):
+                    stack[rows[start : start + step]] = each.of_stack(part)
         batch.sizes[rows] = images.shape[2], images.shape[1]
 
     def alone(row: int, picture: Image.Image) -> None:
         for stack, prepare in zip(stacks, preparations, strict=True):
-            stack[row] = prepare(picture)
+            if not isinstance(prepare, Detail) or prepare.fits(*picture.size):
+                stack[row] = prepare(picture)
         batch.sizes[row] = picture.size
 
     def add(row: int, image: Content) -> Doubt | None:
         if keeps_bytes and isinstance(image, bytes) and (jpeg := plain_jpeg(image)) is not None:
             batch.formats[row] = "JPEG"
-            alone(row, jpeg)
+            alone(row, trimmed(jpeg) if options.trim else jpeg)
             return None
         if isinstance(image, bytes) and (pixels := plain_png(image)) is not None:
             image = Raster(pixels, "PNG")
@@ -116,8 +162,7 @@ def decode_batch(
                     batch.faults[row] = InputError("there is not enough memory to decode it")
         for alike in waiting.values():
             together(np.array(list(alike)), np.stack(list(alike.values())))
-    _look_at_dark_rows(batch, contents, dtypes, options)
-    return batch
+    return batch, dtypes
 
 
 def _look_at_dark_rows(
@@ -141,18 +186,26 @@ def _look_at_dark_rows(
         batch.dtypes[dtypes[row]] -= 1
 
 
-def _sizes(preparations: Sequence[Preparation]) -> set[tuple[int, ...]]:
-    """Empty unless all of them take stacks."""
-    takes_stacks = all(isinstance(each, Preprocessing) for each in preparations)
-    return {each.image_shape[:2] for each in preparations if takes_stacks}
+def _stackable(
+    preparations: Sequence[Preparation], options: PixelOptions
+) -> Callable[[tuple[int, ...]], bool]:
+    """Whether images of a shape can be prepared many at once."""
+    details = [each for each in preparations if isinstance(each, Detail)]
+    others = [each for each in preparations if each not in details]
+    takes_stacks = not options.trim and all(isinstance(each, Preprocessing) for each in others)
+    sizes = {each.image_shape[:2] for each in others if takes_stacks}
 
+    @cache
+    def goes_in_a_stack(shape: tuple[int, ...]) -> bool:
+        if not sizes or len(shape) < 2 or shape[2:] not in ((), (3,)):
+            return False
+        if any(each.fits(shape[1], shape[0]) for each in details):
+            return False
+        # Pillow may resize the columns first if the two sides change differently.
+        are_square = all(height == width for height, width in (*sizes, shape[:2]))
+        return sizes == {shape[:2]} or (are_square and 0 < shape[0] <= _MOST_SIDE)
 
-def _goes_in_a_stack(sizes: set[tuple[int, ...]], shape: tuple[int, ...]) -> bool:
-    if not sizes or len(shape) < 2 or shape[2:] not in ((), (3,)):
-        return False
-    # Pillow may resize the columns first if the two sides change differently.
-    are_square = all(height == width for height, width in (*sizes, shape[:2]))
-    return sizes == {shape[:2]} or (are_square and 0 < shape[0] <= _MOST_SIDE)
+    return goes_in_a_stack
 
 
 def _as_stack(contents: Sequence[Content] | np.ndarray) -> np.ndarray | None:

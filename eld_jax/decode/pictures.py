@@ -13,6 +13,7 @@ from PIL import Image, ImageFile
 
 from eld_jax.decode import signatures
 from eld_jax.decode.bands import to_bytes
+from eld_jax.decode.borders import trimmed
 from eld_jax.decode.deep import deep_raster, wide_raster
 from eld_jax.decode.doubts import Doubt
 from eld_jax.decode.layouts import channels_last
@@ -195,7 +196,8 @@ def _format_of(head: bytes) -> str:
 def as_picture(stored: Stored, options: PixelOptions) -> Picture:
     """Opaque, in the mode L or RGB."""
     picture = as_8_bits(stored, options)
-    return Picture(_opaque(picture.image), *picture[1:])
+    image = _opaque(picture.image)
+    return Picture(trimmed(image) if options.trim else image, *picture[1:])
 
 
 def as_8_bits(stored: Stored, options: PixelOptions) -> Picture:

@@ -30,6 +30,7 @@ class PixelOptions:
         value_range: The values of black and white.
         normalised: What was subtracted from floats, and what they were then divided by.
         bands: Which to read, from 1. A last `ALPHA` takes the image's last band as its opacity.
+        trim: Whether to cut off flat borders.
         shares_range: The first two were given for other sources too, so may not suit this one.
         shares_bands: The same for the bands.
         is_reference: Whether messages name the options that start with `--reference-`.
@@ -39,6 +40,7 @@ class PixelOptions:
     value_range: ValueRange | None = None
     normalised: Normalisation | None = None
     bands: Bands | None = None
+    trim: bool = False
     shares_range: bool = False
     shares_bands: bool = False
     is_reference: bool = False
@@ -46,13 +48,14 @@ class PixelOptions:
 
     @classmethod
     def of(
-        cls, value_range: Any = None, normalised: Any = None, bands: Any = None
+        cls, value_range: Any = None, normalised: Any = None, bands: Any = None, trim: bool = False
     ) -> "PixelOptions":
         """From values as a user types or passes them."""
         return cls(
             None if value_range is None else _value_range(value_range),
             None if normalised is None else _normalisation(normalised),
             None if bands is None else _bands(bands),
+            trim,
         )
 
     @property
@@ -66,7 +69,8 @@ class PixelOptions:
         """What the reference was not given for itself, it shares with the candidates."""
         bands = {"bands": own.bands, "shares_bands": False} if own.bands else {}
         bands = bands or {"bands": self.bands, "shares_bands": bool(self.bands)}
-        return dataclasses.replace(own if own.scales else self.shared(), is_reference=True, **bands)  # type: ignore[arg-type]
+        scaled = own if own.scales else self.shared()
+        return dataclasses.replace(scaled, is_reference=True, trim=self.trim, **bands)  # type: ignore[arg-type]
 
     def flag(self, name: str) -> str:
         return f"--reference-{name}" if self.is_reference else f"--{name}"

@@ -1,7 +1,7 @@
 """The one path from a picture to the pixels that a scorer sees."""
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from jaxtyping import Float32, UInt8
@@ -62,6 +62,10 @@ class Preprocessing:
     def dimensions(self) -> int:
         return self.height * self.width * self.channels
 
+    def reach(self, width: Any, height: Any) -> Any:
+        """The size of a picture as a multiple of this one. For one size, or for arrays of them."""
+        return np.minimum(np.float32(width) / self.width, np.float32(height) / self.height)
+
     def __call__(self, picture: Image.Image) -> UInt8[np.ndarray, "h w c"]:
         if self.resize == "bicubic":
             picture = self._in_mode(picture)
@@ -69,23 +73,10 @@ class Preprocessing:
         return np.asarray(self._in_mode(picture)).reshape(self.image_shape)
 
     def of_stack(self, stack: UInt8[np.ndarray, "n h w *c"]) -> UInt8[np.ndarray, "n h w c"]:
-        """The same pixels, of many small images at once.
-
-        Pillow resizes the rows and then the columns. So they pass as one tall picture, and then as
-        one wide one.
-        """
-        count, height, width = stack.shape[:3]
+        """The same pixels, of many small images at once."""
         if self.resize == "bicubic":
             stack = self._stack_in_mode(stack)
-        kind, channels = _FILTERS[self.resize], stack.shape[3:]
-        if width != self.width:
-            tall = Image.fromarray(stack.reshape(-1, width, *channels))
-            stack = np.asarray(tall.resize((self.width, tall.height), kind))
-            stack = stack.reshape(count, height, self.width, *channels)
-        if height != self.height:
-            wide = Image.fromarray(stack.swapaxes(0, 1).reshape(height, -1, *channels))
-            stack = np.asarray(wide.resize((wide.width, self.height), kind))
-            stack = stack.reshape(self.height, count, self.width, *channels).swapaxes(0, 1)
+        stack = resized(stack, (self.width, self.height), _FILTERS[self.resize])
         return self._stack_in_mode(stack).reshape(-1, *self.image_shape)
 
     def _stack_in_mode(self, stack: UInt8[np.ndarray, "n h w *c"]) -> UInt8[np.ndarray, "n h w *d"]:
@@ -99,9 +90,32 @@ class Preprocessing:
         return picture if picture.mode == mode else picture.convert(mode)
 
     def resize_weights(self, before: int, after: int) -> Float32[np.ndarray, "after before"]:
-        """The filter along one axis as a matrix, taken from Pillow so that the two agree."""
-        identity = Image.fromarray(np.eye(before, dtype=np.float32))
-        return np.asarray(identity.resize((before, after), _FILTERS[self.resize]))
+        return resize_weights(before, after, _FILTERS[self.resize])
+
+
+def resized(
+    stack: UInt8[np.ndarray, "n H W *c"], size: tuple[int, ...], kind: Image.Resampling
+) -> UInt8[np.ndarray, "n h w *c"]:
+    """Pillow resizes rows and then columns, so these pass as one tall and one wide picture."""
+    (count, height, width), channels = stack.shape[:3], stack.shape[3:]
+    if width != size[0]:
+        tall = Image.fromarray(stack.reshape(-1, width, *channels))
+        stack = np.asarray(tall.resize((size[0], tall.height), kind))
+        stack = stack.reshape(count, height, size[0], *channels)
+    if height != size[1]:
+        wide = Image.fromarray(stack.swapaxes(0, 1).reshape(height, -1, *channels))
+        stack = np.asarray(wide.resize((wide.width, size[1]), kind))
+        stack = stack.reshape(size[1], count, size[0], *channels).swapaxes(0, 1)
+    return stack
+
+
+def resize_weights(
+    before: int, after: int, kind: Image.Resampling, span: tuple[float, float] | None = None
+) -> Float32[np.ndarray, "after before"]:
+    """A filter along one axis as a matrix, taken from Pillow so that the two agree."""
+    identity = Image.fromarray(np.eye(before, dtype=np.float32))
+    start, stop = span or (0, before)
+    return np.asarray(identity.resize((before, after), kind, (0, start, before, stop)))
 
 
 @dataclass(frozen=True)

@@ -46,13 +46,21 @@ def _jitted(by_batch: NamedSharding) -> Callable[..., Array]:
 class Compiled:
     """A pytree function of floats in [0, 1], whose result is the column `name`.
 
-    Every batch is padded to `batch_size`, which is rounded up to fill the devices evenly.
+    Every batch is padded to `batch_size`, which is rounded up to fill the devices evenly. A value
+    that is not finite is an error, unless the column `is_optional`.
     """
 
-    def __init__(self, function: Callable[[Images], Array], name: str, batch_size: int):
+    def __init__(
+        self,
+        function: Callable[[Images], Array],
+        name: str,
+        batch_size: int,
+        *,
+        is_optional: bool = False,
+    ):
         devices = jax.local_devices()
         self.batch_size = -(-batch_size // len(devices)) * len(devices)
-        self._name = name
+        self._name, self._is_optional = name, is_optional
 
         mesh = jax.sharding.Mesh(devices, ("batch",), axis_types=(AxisType.Auto,))
         self._by_batch = NamedSharding(mesh, P("batch"))
@@ -61,9 +69,11 @@ class Compiled:
         self._run = _jitted(self._by_batch)
 
     def __call__(self, pixels: Stack) -> np.ndarray:
-        return self.start(pixels)()[self._name] if len(pixels) else np.empty(0, np.float32)
+        return self.start(pixels)()[self._name]
 
     def start(self, pixels: Stack) -> Callable[[], Columns]:
+        if len(pixels) == 0:
+            return lambda: {self._name: np.empty(0, np.float32)}
         results: list[Array] = []
         for first in range(0, len(pixels), self.batch_size):
             if len(results) > _BATCHES_IN_FLIGHT:  # Or all the pixels would wait on the device.
@@ -73,7 +83,7 @@ class Compiled:
 
         def finish() -> Columns:
             values = np.concatenate([np.asarray(each) for each in results])[:count]
-            if not np.isfinite(values).all():
+            if not (self._is_optional or np.isfinite(values).all()):
                 raise NotFinite(
                     f"the network gave an image's {self._name} a value that is not finite; "
                     "try --precision float32"

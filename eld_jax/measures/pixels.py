@@ -3,6 +3,7 @@
 import numpy as np
 
 from eld_jax.decode.batches import Stack
+from eld_jax.decode.borders import border_widths
 from eld_jax.decode.pixels import pixel_hash
 from eld_jax.decode.preprocess import Preparation
 from eld_jax.measures.base import Columns, HostMeasure
@@ -20,7 +21,7 @@ def pixels(preparation: Preparation) -> HostMeasure:
 
 
 def hash_and_contrast(preparation: Preparation) -> HostMeasure:
-    """A 128-bit `hash` as four words, `contrast`, the largest SD of a channel, and `is_blank`."""
+    """The columns `hash`, as four words, `contrast`, `is_blank` and `is_bordered`."""
     return HostMeasure(preparation, "xxh3-128 and contrast", _hash_and_contrast)
 
 
@@ -34,7 +35,8 @@ def _hash_and_contrast(stack: Stack) -> Columns:
     contrast = np.concatenate([*map(_contrast, parts)])
     is_blank = contrast < _FAINT
     is_blank[is_blank] = [_shows_nothing(image) for image in stack[is_blank]]
-    return {"hash": hashes, "contrast": contrast, "is_blank": is_blank}
+    is_bordered = border_widths(stack[..., stack.shape[3] // 2]).any(axis=1)
+    return {"hash": hashes, "contrast": contrast, "is_blank": is_blank, "is_bordered": is_bordered}
 
 
 def _shows_nothing(image: np.ndarray) -> bool:

@@ -82,6 +82,17 @@ def from_first(count: int) -> int:
     return int(multihost_utils.broadcast_one_to_all(np.uint32(count)))
 
 
+def from_all(data: bytes) -> list[bytes]:
+    """Every host's, in the hosts' order."""
+    if jax.process_count() == 1:
+        return [data]
+    # JAX narrows what it gathers to 32 bits.
+    lengths = multihost_utils.process_allgather(np.array([len(data)], np.int64).view(np.uint32))
+    lengths = np.ascontiguousarray(lengths).view(np.int64).ravel().tolist()
+    padded = multihost_utils.process_allgather(np.frombuffer(data.ljust(max(lengths)), np.uint8))
+    return [own[:length].tobytes() for own, length in zip(padded, lengths, strict=True)]
+
+
 def wait_for_all(name: str) -> None:
     if jax.process_count() > 1:
         multihost_utils.sync_global_devices(name)

@@ -12,7 +12,7 @@ import pyarrow as pa
 from eld_jax.errors import InputError
 from eld_jax.measures.base import Columns, DeviceMeasure, HostMeasure, Measure
 from eld_jax.pipeline.ambiguity import settled
-from eld_jax.pipeline.workers import Work, Worked, work_through
+from eld_jax.pipeline.workers import Kept, Work, Worked, work_through
 from eld_jax.progress import track
 from eld_jax.sources.base import Source
 from eld_jax.sources.skipped import Skipped, report_skipped
@@ -102,7 +102,7 @@ def run_measures(
             if clock:
                 clock.tick(was_waiting=False)
             pixels = dict(zip(kept, step.stacks, strict=True))
-            waits = [each.function.start(pixels[each.preparation]) for each in on_devices.values()]
+            waits = [_start(each, pixels[each.preparation]) for each in on_devices.values()]
             started.append((step._replace(stacks=[]), waits))
             clock = clock or _Clock()  # The first wait was the compilation.
             clock.tick(was_waiting=True)
@@ -124,6 +124,20 @@ def measure_all(
     failure = report_skipped(source.name, skipped, count, source.containers)
     if failure or count == 0:
         raise InputError(failure or f"{source.name} holds no images")
+
+
+def _start(measure: DeviceMeasure, kept: Kept) -> Callable[[], Columns]:
+    """An image that is too small for the measure gets NaN."""
+    wait, has_pixels = measure.function.start(kept.pixels), kept.has_pixels
+    if len(kept.pixels) == len(has_pixels):
+        return wait
+
+    def with_gaps(values: np.ndarray) -> np.ndarray:
+        column = np.full(len(has_pixels), np.nan, values.dtype)
+        column[has_pixels] = values
+        return column
+
+    return lambda: {name: with_gaps(values) for name, values in wait().items()}
 
 
 def _in_steps(pieces: Iterator[Worked], size: int) -> Iterator[Worked]:
@@ -158,6 +172,6 @@ def _joined(parts: list[Worked]) -> Worked:
             {name: np.concatenate([part[name] for part in each]) for name in each[0]}
             for each in zip(*columns, strict=True)
         ],
-        [np.concatenate(each) for each in zip(*stacks, strict=True)],
+        [Kept.joined(each) for each in zip(*stacks, strict=True)],
         [],
     )

@@ -21,8 +21,7 @@ class Reread(NamedTuple):
     """What some images are now. `keys` are sorted, and stand for all that a row takes from one."""
 
     keys: Keys
-    file_marks: np.ndarray
-    are_blank: np.ndarray
+    renewals: dict[str, np.ndarray]
 
     def confirms(self, rows: pa.Table) -> np.ndarray:
         return among(_keys_of(rows), self.keys)
@@ -30,7 +29,7 @@ class Reread(NamedTuple):
     def renewed(self, rows: pa.Table, which: np.ndarray) -> pa.Table:
         """With the marks of today's files, so that they are not read once more."""
         places = self.keys.searchsorted(_keys_of(rows)[which])
-        for name, values in (("file_mark", self.file_marks), ("is_blank", self.are_blank)):
+        for name, values in self.renewals.items():
             column = pc.replace_with_mask(rows[name].combine_chunks(), which, values[places])
             rows = rows.set_column(rows.schema.get_field_index(name), name, column)
         return rows
@@ -41,16 +40,19 @@ def reread(
 ) -> Reread:
     """The images with these keys, which are sorted, in these files. No model is needed."""
     part = narrowed(source, ids, files)
-    keys, marks, blanks = [np.empty(0, np.uint64)], [np.empty(0, np.int64)], [np.empty(0, bool)]
+    keys, marks = [np.empty(0, np.uint64)], [np.empty(0, np.int64)]
+    flags = {name: [np.empty(0, bool)] for name in ("is_blank", "is_bordered")}
     measures, title = [hash_and_contrast(preprocessing)], f"Checking {source.name}"
     for rows, (now,), _ in run_measures(
         part, measures, lambda _: None, title=title, progress=progress
     ):
         keys.append(_keys(rows.select(COLUMNS).columns, now["hash"]))
         marks.append(rows["file_mark"].to_numpy())
-        blanks.append(now["is_blank"])
+        for name, own in flags.items():
+            own.append(now[name])
     order = np.argsort(every := np.concatenate(keys))
-    return Reread(every[order], np.concatenate(marks)[order], np.concatenate(blanks)[order])
+    renewals = {"file_mark": marks, **flags}.items()
+    return Reread(every[order], {name: np.concatenate(own)[order] for name, own in renewals})
 
 
 def _keys_of(rows: pa.Table) -> Keys:

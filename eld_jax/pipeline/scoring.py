@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from eld_jax.arguments import checked
 from eld_jax.decode.media import TEXT
 from eld_jax.decode.preprocess import Preprocessing
 from eld_jax.errors import InputError
-from eld_jax.measures.base import Measure
+from eld_jax.measures.base import Columns, Measure
 from eld_jax.measures.pixels import hash_and_contrast
 from eld_jax.measures.scorers.choice import ScorerLike, as_scorer
 from eld_jax.pipeline import half_check
@@ -24,6 +25,7 @@ from eld_jax.sources.options import ReadOptions
 from eld_jax.sources.sampling import Sampling
 from eld_jax.sources.skipped import Skipped, report_skipped
 from eld_jax.table.scored_set import ScoredSet, Store
+from eld_jax.table.views import STORED, VIEWS
 
 if TYPE_CHECKING:
     from eld_jax.measures.scorers.scorer import Scorer
@@ -45,26 +47,49 @@ def prepared(
 
 
 def scored_rows(
-    source: Source, scorers: Sequence["Scorer"], on_skip: Callable[[Skipped], None], progress: bool
+    source: Source,
+    scorers: Sequence["Scorer"],
+    on_skip: Callable[[Skipped], None],
+    *,
+    progress: bool,
+    with_views: bool,
 ) -> Iterator[tuple[list[pa.RecordBatch], str]]:
     """A table's rows by each scorer, and what limits the run."""
-    measures: list[Measure] = [
-        *(scorer.measure for scorer in scorers),
-        *(hash_and_contrast(scorer.preprocessing) for scorer in scorers),
+    own: list[list[Measure]] = [
+        [hash_and_contrast(s.preprocessing), s.measure, *(s.view_measures if with_views else ())]
+        for s in scorers
     ]
-    for rows, columns, limit in run_measures(source, measures, on_skip, progress=progress):
-        pairs = zip(columns, columns[len(scorers) :], strict=False)
-        yield [_with_columns(rows, **energy, **of_pixels) for energy, of_pixels in pairs], limit
+    every = list(chain.from_iterable(own))
+    for rows, columns, limit in run_measures(source, every, on_skip, progress=progress):
+        results, pairs = iter(columns), zip(scorers, own, strict=True)
+        yield [_with_columns(rows, s, *islice(results, len(each))) for s, each in pairs], limit
 
 
-def _with_columns(rows: pa.RecordBatch, hash: np.ndarray, **numbers: np.ndarray) -> pa.RecordBatch:
-    hashes = pa.Array.from_buffers(pa.binary(16), len(hash), [None, pa.py_buffer(hash)])
-    arrays = [*rows.columns, hashes, *numbers.values()]
-    return pa.record_batch(arrays, names=[*rows.schema.names, "hash", *numbers])
+def views_of(scorer: "Scorer", with_views: bool) -> tuple[str, ...]:
+    return STORED if with_views and scorer.view_measures else ()
+
+
+def _with_columns(
+    rows: pa.RecordBatch, scorer: "Scorer", of_pixels: Columns, whole: Columns, *others: Columns
+) -> pa.RecordBatch:
+    hashes = [None, pa.py_buffer(of_pixels["hash"])]
+    added = {**of_pixels, **whole, "hash": pa.Array.from_buffers(pa.binary(16), len(rows), hashes)}
+    if others:
+        from eld_jax.measures.scorers.views import named_views
+
+        parts = whole["energy"], others[0]["energy"], others[1]["coarse"]
+        values = named_views(*parts, scorer.preprocessing.dimensions)
+        added |= {VIEWS[name].column: pa.array(values[name], from_pandas=True) for name in STORED}
+    return pa.record_batch([*rows.columns, *added.values()], names=[*rows.schema.names, *added])
 
 
 def score_source(
-    source: Source, scorers: Sequence["Scorer"], sampling: Sampling, *, progress: bool
+    source: Source,
+    scorers: Sequence["Scorer"],
+    sampling: Sampling,
+    *,
+    progress: bool,
+    with_views: bool,
 ) -> list[ScoredSet]:
     """By each scorer, from one decoding of each image."""
     source = prepared(source, scorers, sampling, progress=progress)
@@ -76,7 +101,8 @@ def score_source(
         skipped.append(image)
 
     parts: list[list[pa.RecordBatch]] = [[] for _ in scorers]
-    for step, (batches, _) in enumerate(scored_rows(source, scorers, on_skip, progress), start=1):
+    steps = scored_rows(source, scorers, on_skip, progress=progress, with_views=with_views)
+    for step, (batches, _) in enumerate(steps, start=1):
         for own, batch in zip(parts, batches, strict=True):
             own.append(batch)
             if step % _BATCHES_PER_PART == 0:  # Small batches take far more room than their rows.
@@ -97,6 +123,8 @@ def score_source(
             failure=failure,
             columns=columns,
             classes=source.classes,
+            views=views_of(scorer, with_views),
+            is_trimmed=source.options.pixels.trim,
         )
 
     return list(map(as_set, parts, scorers))
@@ -132,8 +160,9 @@ def score(
         limit: Score only a uniform sample of this many.
         seed: Seeds that sample.
         progress: Whether to show a bar on a terminal.
-        reading: `column`, `value_range`, `normalised`, `bands` and `ignore`, as for `eld score`.
+        reading: `column`, `value_range`, `normalised`, `bands`, `ignore` and `trim`.
     """
     source = open_images(images, ReadOptions.of(**reading))
-    (scored,) = score_source(source, [as_scorer(scorer)], Sampling(limit, seed), progress=progress)
+    scorers, sampling = [as_scorer(scorer)], Sampling(limit, seed)
+    (scored,) = score_source(source, scorers, sampling, progress=progress, with_views=False)
     return scored.energies.copy()

@@ -21,8 +21,9 @@ from eld_jax.errors import InputError
 from eld_jax.files import as_output, hold, is_vacant, remove_partial_files
 from eld_jax.measures.scorers.choice import ScorerLike, as_scorer
 from eld_jax.measures.scorers.scorer import Scorer
+from eld_jax.notices import notice
 from eld_jax.pipeline import hosts, resume
-from eld_jax.pipeline.scoring import prepared, scored_rows
+from eld_jax.pipeline.scoring import prepared, scored_rows, views_of
 from eld_jax.pipeline.writer import Note, PartWriter, counting, restart_notes
 from eld_jax.sources.base import Source
 from eld_jax.sources.images import Name, open_paths
@@ -74,7 +75,7 @@ def score_to_table(
             whole = open_paths(names, ReadOptions.of(**reading))
             loaded, sampling = as_scorer(scorer, made_with), Sampling(limit, seed)
             source = prepared(whole, [loaded], sampling, progress=progress)
-            description = _describe(source, loaded, sampling)
+            description = _describe(source, loaded, sampling, _keeps_views(path, loaded))
         hosts.require_equal(_digest(source, description), "sources, scorers or options")
         with hosts.together():
             if hosts.is_first():
@@ -84,7 +85,19 @@ def score_to_table(
         return _Run(path, description, dropped).score(source, loaded, progress)
 
 
-def _describe(source: Source, scorer: Scorer, sampling: Sampling) -> table.Description:
+def _keeps_views(output: Path, scorer: Scorer) -> bool:
+    """Every row of a table has the views, or none has."""
+    if not (table.is_table(output) and table.parts(output)):
+        return scorer.with_views
+    has_views = bool(table.read_description(output).views)
+    if scorer.with_views and not has_views and scorer.view_measures:
+        notice(f"{output} was begun without the views, and stays so; a new table would have them")
+    return has_views
+
+
+def _describe(
+    source: Source, scorer: Scorer, sampling: Sampling, with_views: bool
+) -> table.Description:
     assert source.stored is not None
     return table.Description(
         source=list(source.stored.paths),
@@ -96,6 +109,7 @@ def _describe(source: Source, scorer: Scorer, sampling: Sampling) -> table.Descr
         seed=sampling.seed,
         shards=source.containers,
         classes=source.classes,
+        views=views_of(scorer, with_views),
     )
 
 
@@ -103,7 +117,9 @@ def _digest(source: Source, description: table.Description) -> bytes:
     """Hosts may see one source at different paths, but must see the same shards."""
     job = description.origin.fingerprint, description.precision, description.limit, description.seed
     shards = [(shard.file and shard.file[:3], shard.count) for shard in source.shards]
-    return xxhash.xxh3_64_digest(repr((job, description.read_options, shards)).encode())
+    return xxhash.xxh3_64_digest(
+        repr((job, description.read_options, description.views, shards)).encode()
+    )
 
 
 def _made_with(output: Path) -> tuple[str, Origin] | None:
@@ -167,7 +183,10 @@ class _Run:
             share = dataclasses.replace(
                 source, shards=shards[self._host :: self._hosts], known=kept
             )
-            steps, limit = scored_rows(share, [scorer], note.skipped.append, progress), None
+            with_views, limit = bool(self._description.views), None
+            steps = scored_rows(
+                share, [scorer], note.skipped.append, progress=progress, with_views=with_views
+            )
             try:
                 with hosts.stop_requests() as stop, closing(steps):  # type: ignore[type-var]
                     for (rows,), limit in steps:  # noqa: B007

@@ -12,11 +12,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from jaxtyping import Bool
 
 from eld_jax.decode.batches import Stack, decode_batch
 from eld_jax.decode.doubts import Doubt
 from eld_jax.decode.pixels import MarkedFailed
 from eld_jax.decode.preprocess import Preparation
+from eld_jax.decode.views import Detail
 from eld_jax.errors import InputError, Unreadable
 from eld_jax.measures.base import Columns, HostMeasure
 from eld_jax.pipeline.processes import WorkerDied, WorkerProcess
@@ -32,12 +34,35 @@ _FEW_CORES = 3
 _MOST_PER_PIECE = 512
 
 
+@dataclass(frozen=True)
+class Kept:
+    """The pixels of those rows that have any. An image may be too small for a preparation."""
+
+    has_pixels: Bool[np.ndarray, " n"]
+    pixels: Stack
+
+    @classmethod
+    def of(cls, stack: Stack, preparation: Preparation, sizes: np.ndarray) -> "Kept":
+        if isinstance(preparation, Detail):
+            return cls(fits := preparation.fits(*sizes.T), stack[fits])
+        return cls(np.ones(len(stack), bool), stack)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Kept"]) -> "Kept":
+        pairs = ((each.has_pixels, each.pixels) for each in parts)
+        return cls(*map(np.concatenate, zip(*pairs, strict=True)))
+
+    def __getitem__(self, rows: slice) -> "Kept":
+        start, own = np.count_nonzero(self.has_pixels[: rows.start]), self.has_pixels[rows]
+        return Kept(own, self.pixels[start : start + np.count_nonzero(own)])
+
+
 class Worked(NamedTuple):
     """The usable images of a piece: what is known of them, and each measure's part."""
 
     rows: pa.RecordBatch
     columns: Sequence[Columns]
-    stacks: list[Stack]
+    stacks: list[Kept]
     skipped: list[Skipped]
     doubts: Sequence[tuple[str, Doubt]] = ()
     dtypes: Counter[str] = Counter()  # noqa: RUF012
@@ -74,10 +99,12 @@ class Work:
         named = [(rows["id"][row].as_py(), doubts[row]) for row in sorted(doubts)]
         if faults:
             usable = np.delete(np.arange(len(rows)), list(faults))
-            rows, stacks = rows.take(usable), [stack[usable] for stack in stacks]
+            rows, sizes = rows.take(usable), sizes[usable]
+            stacks = [stack[usable] for stack in stacks]
         of = dict(zip(preparations, stacks, strict=True))
         columns = [each.function(of[each.preparation]) for each in self.measures]
-        return Worked(rows, columns, [of[each] for each in self.kept], skipped, named, dtypes)
+        kept = [Kept.of(of[each], each, sizes) for each in self.kept]
+        return Worked(rows, columns, kept, skipped, named, dtypes)
 
 
 def work_through(source: Source, work: Work, *, ahead: int = 0) -> Iterator[Worked | Skipped]:

@@ -4,6 +4,7 @@ import base64
 import io
 from collections.abc import Iterable, Mapping, Sequence
 from html import escape
+from typing import Literal
 
 import numpy as np
 from jaxtyping import UInt8
@@ -22,6 +23,11 @@ h3 { margin: 1.6em 0 0; padding-top: 1em; border-top: 1px solid #ddd }
 img { max-width: 100% }
 th { text-align: left; font-weight: normal; color: #555 }
 th, td { padding: 2px 1.2em 2px 0; vertical-align: top }
+ul { margin: 0.3em 0; padding-left: 1.2em }
+.verdict { margin: 0.7em 0; padding: 0.6em 0.9em; border-left: 5px solid #8a8a8a }
+.unsure { background: #f5f5f5 }
+.good { border-color: #2b7a3d; background: #eef7f0 }
+.bad { border-color: #b3402a; background: #fcf1ee }
 .facts th { white-space: nowrap }
 .scroll { overflow-x: auto }
 .scroll table { border-collapse: collapse; font-variant-numeric: tabular-nums; white-space: nowrap }
@@ -30,7 +36,7 @@ th, td { padding: 2px 1.2em 2px 0; vertical-align: top }
 .number { text-align: right }
 .row { display: grid; grid-template-columns: repeat(auto-fit, minmax(260px, 1fr)); gap: 8px }
 .wide { overflow-x: auto }
-.wide img { width: 760px; min-width: 540px }
+.wide img { width: 760px }
 .gallery { display: grid; grid-template-columns: repeat(12, 1fr); gap: 6px; margin-top: 10px }
 .gallery figure { margin: 0; text-align: center; font-size: 12px; color: #555 }
 .gallery img { width: 100%; image-rendering: pixelated; outline: 1px solid #ddd }
@@ -58,6 +64,15 @@ def heading(text: str, level: int = 2) -> str:
 
 def paragraph(text: str) -> str:
     return f"<p>{escape(text)}</p>"
+
+
+def items(texts: Iterable[str]) -> str:
+    listed = "".join(f"<li>{escape(text)}</li>" for text in texts)
+    return f"<ul>{listed}</ul>" if listed else ""
+
+
+def verdict(headline: str, reasons: Iterable[str], kind: Literal["good", "bad", "unsure"]) -> str:
+    return f'<div class="verdict {kind}"><strong>{escape(headline)}</strong>{items(reasons)}</div>'
 
 
 def facts(values: Mapping[str, object]) -> str:

@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from eld_jax.stats.distances.agreement import Agreement
 from eld_jax.stats.summary import BAND_EDGES
+from eld_jax.table.views import VIEWS
 
 if TYPE_CHECKING:
     from eld_jax.analysis.comparison import Comparison
     from eld_jax.analysis.diagnostics import FeatureDiagnostics
+    from eld_jax.analysis.verdict import ViewResult
     from eld_jax.curation.mixing import Mixture
     from eld_jax.curation.selecting import Selection
     from eld_jax.measures.scorers.listing import Listing
@@ -27,24 +29,36 @@ class Table(NamedTuple):
     left: Sequence[int] = (0,)
 
 
-def distances(rows: Sequence[Comparison]) -> Table:
+def verdicts(rows: Sequence[Comparison]) -> Table:
     def cells(row: Comparison) -> list[str]:
-        interval = "{:.3f}-{:.3f}".format(*row.peld_interval)
+        counts = row.duplicates, row.blanks, row.bordered
         return [
-            row.name,
-            f"{row.n:,}",
-            f"{row.peld:.3f}",
-            interval,
-            f"{row.peld_floor:.3f}",
-            row.regime,
+            *(row.name, f"{row.n:,}", row.regime, row.worst_view or "-"),
+            "-" if row.mismatch is None else f"{row.mismatch:.3f}",
+            _interval(row.mismatch_interval),
+            *("-" if count is None else f"{count:,}" for count in counts),
         ]
 
-    return Table(
-        ["set", "n", "pELD", "95% interval", "floor", "regime"], [*map(cells, rows)], (0, 5)
-    )
+    headers = ["set", "n", "regime", "worst view", "mismatch", "95% interval"]
+    return Table([*headers, "copies", "blanks", "bordered"], [*map(cells, rows)], (0, 2, 3))
 
 
-def shapes(rows: Sequence[Comparison]) -> Table:
+def _interval(ends: tuple[float, float] | None) -> str:
+    return "{:.3f}-{:.3f}".format(*ends) if ends else "-"
+
+
+def views(rows: Sequence[Comparison]) -> Table:
+    """Each view's pELD, with a star if it is over its floor."""
+    names = [name for name in VIEWS if any(name in row.views for row in rows)]
+
+    def cell(view: ViewResult | None) -> str:
+        return f"{'*' if view.differs else ''}{view.peld:.3f}" if view else "-"
+
+    cells = [[row.name, *(cell(row.views.get(name)) for name in names)] for row in rows]
+    return Table(["set", *names], cells)
+
+
+def whole(rows: Sequence[Comparison]) -> Table:
     has_one_unit = len({row.unit for row in rows}) == 1
 
     def cells(row: Comparison) -> list[str]:
@@ -53,13 +67,14 @@ def shapes(rows: Sequence[Comparison]) -> Table:
             return text if has_one_unit else f"{text} {row.unit}"
 
         return [
-            *(row.name, amount(row.eld), amount(row.shift, "+"), f"{row.spread_ratio:.2f}"),
-            "-" if row.duplicates is None else f"{row.duplicates:,}",
+            *(row.name, f"{row.peld:.3f}", _interval(row.peld_interval), f"{row.peld_floor:.3f}"),
+            *(amount(row.eld), amount(row.shift, "+"), f"{row.spread_ratio:.2f}"),
             *(f"{mass:.0%}" for mass in row.band_mass),
         ]
 
     bands = (f"{low}-{high}" for low, high in BANDS)
-    return Table(["set", "ELD", "shift", "spread", "dups", *bands], [*map(cells, rows)])
+    headers = ["set", "pELD", "95% interval", "floor", "ELD", "shift", "spread", *bands]
+    return Table(headers, [*map(cells, rows)])
 
 
 def by_scorer(rows: Sequence[Comparison]) -> dict[str, list[Comparison]]:

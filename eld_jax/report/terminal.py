@@ -15,12 +15,15 @@ from rich.text import Text
 
 from eld_jax.progress import inert
 from eld_jax.report import tables, verdicts
+from eld_jax.table.views import WHOLE
 
 if TYPE_CHECKING:
     from eld_jax.analysis.comparison import Comparison
     from eld_jax.analysis.diagnostics import FeatureDiagnostics
     from eld_jax.curation.mixing import Mixture
     from eld_jax.curation.selecting import Selection
+
+_MOST_EXPLAINED = 20
 
 
 def print_json(result: Any) -> None:
@@ -47,7 +50,7 @@ def print_comparisons(rows: Sequence[Comparison]) -> None:
     else:
         for scorer, own in columns.items():
             print(f"{inert(scorer)}, against {own[0].n_reference:,} real images:\n")
-            print_table(tables.distances(own), "")
+            _print_verdicts(own)
         print_table(tables.scorer_distances(rows), "")
         print_table(tables.agreement(rows), "", "Ranking the sets takes three or more of them.")
     whole_sets = ((row.name.removesuffix(f"/{row.subset}"), row.skipped) for row in rows)
@@ -55,13 +58,33 @@ def print_comparisons(rows: Sequence[Comparison]) -> None:
         print(f"{inert(name)}: {skipped:,} unreadable image(s) or damaged shard(s) skipped.")
 
 
+def _print_verdicts(rows: Sequence[Comparison]) -> None:
+    print_table(tables.verdicts(rows), "")
+    shared = [each for each in rows[0].reasons if rows[1:] and all(each in r.reasons for r in rows)]
+    most = None if len(rows) <= _MOST_EXPLAINED else 1
+    blocks = [
+        (row.name, [each for each in row.reasons if each not in shared][:most]) for row in rows
+    ]
+    for name, reasons in [*blocks, ("Every set", shared)]:
+        if reasons:
+            print(f"{inert(name)}:", *(f"  {verdicts.as_sentence(r)}" for r in reasons), sep="\n")
+    if any(row.reasons for row in rows):
+        print()
+    if lines := verdicts.about_ranking(rows):
+        print(*map(inert, lines), "", sep="\n")
+
+
 def _print_one_scorer(rows: Sequence[Comparison]) -> None:
     unit = f"ELD and shift are in {rows[0].unit}. " if len({row.unit for row in rows}) == 1 else ""
     unit = unit.replace("in score.", "in the scores' own unit.")
     ideal = ", ".join(f"{high - low}%" for low, high in tables.BANDS)
-    print_table(tables.distances(rows), "")
+    _print_verdicts(rows)
+    if any(set(row.views) - {WHOLE} for row in rows):
+        print("The pELD of each view, with a star where it is over its floor:\n")
+        print_table(tables.views(rows), "")
+    print("The whole image, as in the paper:\n")
     print_table(
-        tables.shapes(rows),
+        tables.whole(rows),
         "",
         f"The reference has {rows[0].n_reference:,} energies. {unit}".rstrip(),
         "The last five columns are its percentile bands, from smooth to noisy;",

@@ -1,65 +1,101 @@
-"""A few of each set's images, along its energies."""
+"""A few of each set's images, along one of its views."""
 
-import logging
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from eld_jax.curation.pool import Pool
 from eld_jax.decode.alphabet import to_text
 from eld_jax.decode.media import TEXT
 from eld_jax.decode.pictures import decode
 from eld_jax.decode.preprocess import Preprocessing
+from eld_jax.decode.views import Detail
 from eld_jax.errors import InputError
+from eld_jax.notices import notice
 from eld_jax.report import html
+from eld_jax.sources.batch import Sample
 from eld_jax.table.originals import Originals
+from eld_jax.table.scored_set import Rows, ScoredSet, Store
 
-log = logging.getLogger(__name__)
-
-_COUNT = 12
+PERCENTILES = (1, 5, 10, 20, 30, 45, 55, 70, 80, 90, 95, 99)
 _THUMBNAIL = Preprocessing(64, 64, 3)
+
+
+class Pick(NamedTuple):
+    """A row of a set's store, and its value of the view."""
+
+    scored: ScoredSet
+    row: int
+    value: float
 
 
 class _Example(NamedTuple):
     id: str
-    content: np.ndarray | str
+    whole: np.ndarray | str
+    detail: np.ndarray | None = None
 
 
-def along_energy(pool: Pool, members: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
-    """The rows at even quantiles of these members, from the lowest energy to the highest."""
-    order = np.argsort(pool.energies[members], kind="stable")
+Examples = dict[tuple[Store, int], _Example]
+
+
+def at_percentiles(values: np.ndarray, weights: np.ndarray | None = None) -> Rows:
+    """The position of a value at each of `PERCENTILES`. NaN is passed over."""
+    order = np.argsort(values, kind="stable")[: np.count_nonzero(~np.isnan(values))]
     mass = np.arange(len(order)) + 1.0 if weights is None else np.cumsum(weights[order])
-    places = mass.searchsorted(np.linspace(1e-4, 1 - 1e-4, _COUNT) * mass[-1])
-    return members[order[np.unique(places)]]
+    return order[mass.searchsorted(np.array(PERCENTILES) / 100 * mass[-1])]
 
 
-def galleries(pool: Pool, shown: Sequence[np.ndarray]) -> list[str]:
-    """One for each list of rows. Each source is read once for them all."""
-    rows = np.unique(np.concatenate(shown))
-    examples: dict[int, _Example] = {}
-    for scored, wanted, places in pool.locate(rows):
-        if not scored.has_images:
-            continue
+def read_examples(picks: Iterable[Pick]) -> Examples:
+    """Each source is read once for them all."""
+    by_store = defaultdict(list)
+    for pick in picks:
+        if pick.scored.has_images:
+            by_store[pick.scored.store].append(pick)
+    examples = {}
+    for store, own in by_store.items():
+        rows = np.unique([pick.row for pick in own])
         try:
-            originals = Originals(scored, wanted)
+            originals = Originals(own[0].scored, rows)
             for index, sample in originals.samples():
-                content: np.ndarray | str
-                if originals.preprocessing.medium is TEXT:
-                    content = to_text(np.asarray(sample.content))
-                else:
-                    content = _THUMBNAIL(decode(sample.content, originals.pixel_options).image)
-                examples[rows[places[index]]] = _Example(sample.id, content)
+                examples[store, int(rows[index])] = _example(sample, originals)
         except InputError as error:
-            log.warning("the report lacks some thumbnails: %s", error)
+            notice(f"the report lacks some thumbnails: {error}")
+    return examples
 
-    def gallery(rows: np.ndarray) -> str:
-        found = [row for row in rows if row in examples]
-        captions = [f"{pool.energies[row] * pool.sources[0].factor:.3g}" for row in found]
-        contents = [examples[row].content for row in found]
-        if not found or isinstance(contents[0], str):
-            return html.facts(dict(zip(captions, contents, strict=True)))
-        stacks = zip(captions, (np.asarray(each)[None] for each in contents), strict=True)
-        return html.gallery(stacks, [examples[row].id for row in found])
 
-    return [gallery(each) for each in shown]
+def _example(sample: Sample, originals: Originals) -> _Example:
+    if originals.preprocessing.medium is TEXT:
+        return _Example(sample.id, to_text(np.asarray(sample.content)))
+    picture = decode(sample.content, originals.pixel_options).image
+    detail = Detail(*originals.preprocessing.image_shape[:2], 3)
+    return _Example(
+        sample.id, _THUMBNAIL(picture), detail(picture) if detail.fits(*picture.size) else None
+    )
+
+
+def are_found(picks: Sequence[Pick], examples: Examples) -> bool:
+    return bool(picks) and all((pick.scored.store, pick.row) in examples for pick in picks)
+
+
+def gallery(rows: Sequence[Sequence[Pick]], examples: Examples, *, of_detail: bool) -> str:
+    """A column for each percentile, which has an image from each row of picks."""
+    columns, titles, passages = [], [], {}
+    # A small set has one image at several percentiles.
+    distinct = {
+        (picks[-1].scored.store, picks[-1].row): (percentile, picks)
+        for percentile, *picks in zip(PERCENTILES, *rows, strict=True)
+    }
+    for percentile, picks in distinct.values():
+        found = [examples[pick.scored.store, pick.row] for pick in picks]
+        if isinstance(found[-1].whole, str):
+            passages[f"{picks[-1].value:.3g}"] = found[-1].whole
+            continue
+        columns.append(
+            (
+                f"{percentile}%",
+                np.array([each.detail if of_detail else each.whole for each in found]),
+            )
+        )
+        titles.append(", above ".join(each.id for each in found))
+    return html.facts(passages) if passages else html.gallery(columns, titles)

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import pairwise
+from operator import attrgetter
 from typing import TYPE_CHECKING
 
+from eld_jax.analysis.ranking import MOST_PAIRED
 from eld_jax.stats.selection.coverage import Shortfall
 
 if TYPE_CHECKING:
@@ -13,19 +16,75 @@ if TYPE_CHECKING:
     from eld_jax.curation.selecting import Selection
 
 
-def verdict(row: Comparison) -> str:
-    low, high, middle = sum(row.band_mass[:2]), sum(row.band_mass[3:]), row.band_mass[2]
-    spread = f"{row.spread_ratio:.2g} times as widely as real ones"
-    return {
-        "matched": f"Its energies cannot be told from those of real images, on {row.n:,} images.",
-        "too-smooth": f"It is too smooth: {low:.0%} of it lies in the smoothest quarter of real "
-        f"images, and {high:.0%} in the noisiest.",
-        "too-noisy": f"It is too noisy: {high:.0%} of it lies in the noisiest quarter of real "
-        f"images, and {low:.0%} in the smoothest.",
-        "over-concentrated": f"It is too alike: its energies spread only {spread}.",
-        "broad-shifted": f"It is uneven: {low:.0%}, {middle:.0%} and {high:.0%} of it lie in the "
-        "smoothest quarter, middle half and noisiest quarter of real images.",
-    }[row.regime]
+_MOVES = {"closer": "gets closer to", "further": "moves away from", None: "shows no trend against"}
+ABOUT_VIEWS = (
+    "The pELD of each view runs from 0 to 0.5. A star marks one that is over its floor, and the "
+    "mismatch is their root mean square. A match is one of texture and colour, not of content."
+)
+
+
+def headline(row: Comparison) -> str:
+    count = len(row.views)
+    judged = "its one view" if count == 1 else f"any of {count} views"
+    differing = sum(view.differs for view in row.views.values())
+    if row.regime == "matched":
+        return f"matched. {row.n:,} images cannot be told from real ones in {judged}."
+    if differing:
+        where = (
+            "its one view"
+            if count == 1
+            else f"{differing} of {count} views, most in {row.worst_view}"
+        )
+        return f"{row.regime}. It differs from real images in {where}."
+    return f"{row.regime}. There is no verdict."
+
+
+def as_sentence(reason: str) -> str:
+    return f"{reason[0].upper()}{reason[1:]}."
+
+
+def about_view(row: Comparison) -> str:
+    if row.worst_view is None:
+        return "No view applies, so this shows the energies of the upscaled images."
+    view = row.views[row.worst_view]
+    low, middle, high = sum(view.band_mass[:2]), view.band_mass[2], sum(view.band_mass[3:])
+    return (
+        f"Its worst view is {row.worst_view}, with a pELD of {view.peld:.3f} against a floor of "
+        f"{view.peld_floor:.3f}. {low:.0%}, {middle:.0%} and {high:.0%} of it lie in the lowest "
+        "quarter, middle half and highest quarter of real images."
+    )
+
+
+def about_ranking(rows: Sequence[Comparison]) -> list[str]:
+    """The trend of a series. Otherwise each set against the next, or against the closest."""
+    if trend := rows[0].trend:
+        return [
+            f"The series {_MOVES[trend.direction]} real images: its mismatch changes by "
+            f"{trend.slope:+.3f} a step (95%: {_ends(trend.interval)}). "
+            f"The closest is {trend.best}."
+        ]
+    ranked = sorted((row for row in rows if row.mismatch is not None), key=attrgetter("mismatch"))
+    if len(ranked) > MOST_PAIRED:
+        best = ranked[0].name
+        worse = sum(row.versus[best].closer == best for row in ranked if best in row.versus)
+        return [f"{best} is the closest, and surely closer than {worse:,} of the others."]
+    return [_about_pair(*pair) for pair in pairwise(ranked) if pair[1].name in pair[0].versus]
+
+
+def _about_pair(first: Comparison, second: Comparison) -> str:
+    if first.versus[second.name].difference > 0:
+        first, second = second, first
+    gap = second.versus[first.name]
+    is_partial = len(gap.views) < max(len(first.views), len(second.views))
+    shared = f", in the {len(gap.views)} view(s) that both have" * is_partial
+    figures = f"{gap.difference:.3f} (95%: {_ends(gap.interval)}){shared}"
+    if gap.closer:
+        return f"{first.name} is closer than {second.name}, by {figures}."
+    return f"{first.name} and {second.name} cannot be ranked: they differ by {figures}."
+
+
+def _ends(interval: tuple[float, float]) -> str:
+    return "{:+.3f} to {:+.3f}".format(*interval)
 
 
 def _what_to_generate(shortfalls: Sequence[Shortfall]) -> list[str]:

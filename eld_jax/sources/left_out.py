@@ -1,13 +1,14 @@
 """Files of a source that are not read, each with what shows that it need not be."""
 
+import itertools
 import logging
 import shlex
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-log = logging.getLogger(__name__)
+from eld_jax import notices
 
 
 class LeftOut(NamedTuple):
@@ -28,13 +29,14 @@ def by_reason(files: Iterable[LeftOut]) -> dict[str, list[str]]:
 def notice(source: object, files: Iterable[LeftOut]) -> None:
     for reason, names in by_reason(each for each in files if each.is_notable).items():
         more = f" and {len(names) - 1:,} more" if names[1:] else ""
-        _once(f"{source}: left out {names[0]}{more} ({reason})")
+        message = f"{source}: left out {names[0]}{more} ({reason})"
+        notices.notice(message, logging.DEBUG if next(_times_given(message)) else logging.WARNING)
 
 
 @lru_cache(maxsize=256)
-def _once(message: str) -> None:
+def _times_given(message: str) -> Iterator[int]:
     """A source is listed again to be sampled, exported or shown."""
-    log.warning("%s", message)
+    return itertools.count()
 
 
 def way_to_ignore(names: list[str]) -> str:

@@ -4,7 +4,6 @@ StyleGAN's `dataset.json` gives labels in the same way.
 """
 
 import json
-import logging
 import posixpath
 import re
 import unicodedata
@@ -15,13 +14,12 @@ from typing import Any
 import pyarrow.parquet as pq
 
 from eld_jax.errors import Unreadable, reading
+from eld_jax.notices import notice
 from eld_jax.sources.batch import printable
 from eld_jax.sources.options import ReadOptions
 from eld_jax.sources.sidecars import Record, as_record, parsed
 from eld_jax.sources.text_tables import HEAD_ROWS, SEPARATORS, SPACES, read_rows
 from eld_jax.sources.window import Place
-
-log = logging.getLogger(__name__)
 
 NAMES = ("metadata.jsonl", "metadata.csv", "metadata.parquet", "dataset.json")
 _FILE_NAME = re.compile(r"(\w+[_ ])?file[_ ]?names?", re.IGNORECASE)
@@ -45,7 +43,7 @@ class Metadata:
             except Unreadable as error:
                 if self._is_asked_for:
                     raise
-                log.warning("%s; its images are scored without its labels", error)
+                notice(f"{error}; its images are scored without its labels")
 
     @property
     def has_records(self) -> bool:

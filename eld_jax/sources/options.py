@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from eld_jax.arguments import require
 from eld_jax.decode.pixel_options import PixelOptions
 from eld_jax.errors import InputError
 
@@ -38,6 +39,7 @@ class ReadOptions:
         normalised: Any = None,
         bands: Any = None,
         ignore: Any = None,
+        trim: bool = False,
     ) -> "ReadOptions":
         """From the keywords that every call which reads images takes."""
         patterns = [ignore] if isinstance(ignore, str) else () if ignore is None else ignore
@@ -45,7 +47,9 @@ class ReadOptions:
             raise InputError(f"ignore takes a pattern or a list of them, not {ignore!r}")
         if not isinstance(column, str | None):
             raise InputError(f"a column is named by text, not by {column!r}")
-        return cls(column, PixelOptions.of(value_range, normalised, bands), tuple(patterns))
+        require("trim", trim, bool)
+        pixels = PixelOptions.of(value_range, normalised, bands, bool(trim))
+        return cls(column, pixels, tuple(patterns))
 
     def for_candidates(self, count: int) -> "ReadOptions":
         pixels = self.pixels.shared() if count > 1 else self.pixels

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Sequence
 from typing import NamedTuple
 
-log = logging.getLogger(__name__)
+from eld_jax.notices import notice
 
 _LISTED = 20
 _TOLERATED_SHARE = 0.01
@@ -22,15 +22,15 @@ class Skipped(NamedTuple):
 def report_skipped(name: str, skipped: Sequence[Skipped], usable: int, shards: int) -> str | None:
     """List them in the log. Returns a message if over 1% of the images or shards failed."""
     if marked := sum(each.is_marked for each in skipped):
-        log.info("%s: %d row(s) have no image, and are marked as failed", name, marked)
+        notice(f"{name}: {marked} row(s) have no image, and are marked as failed", logging.INFO)
         skipped = [each for each in skipped if not each.is_marked]
     damaged = [each for each in skipped if each.is_shard]
     images = [each for each in skipped if not each.is_shard]
     for each in (damaged + images)[:_LISTED]:
         what = "the rest of " if each.is_shard else ""
-        log.warning("%s: skipped %s%s, which %s", name, what, each.id, each.cause)
+        notice(f"{name}: skipped {what}{each.id}, which {each.cause}")
     if len(skipped) > _LISTED:
-        log.warning("%s: skipped %d more; eld score lists them all", name, len(skipped) - _LISTED)
+        notice(f"{name}: skipped {len(skipped) - _LISTED} more; eld score lists them all")
     if len(damaged) > _TOLERATED_SHARE * shards:
         return f"{name}: {len(damaged)} of {shards} shards are damaged, such as {damaged[0].id}"
     if len(images) > _TOLERATED_SHARE * (total := usable + len(images)):

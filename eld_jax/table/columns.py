@@ -40,7 +40,7 @@ class Column(NamedTuple):
         counts = np.bincount(self.codes + 1, minlength=len(self.values) + 1)
         missing, *rows = np.split(np.argsort(narrow, kind="stable"), counts.cumsum()[:-1])
         used = np.flatnonzero(counts[1:]).tolist()
-        for code in sorted(used, key=lambda code: _natural_order(self.values[code])):
+        for code in sorted(used, key=lambda code: natural_order(self.values[code])):
             yield self.values[code], rows[code]
         if len(missing):
             yield None, missing
@@ -51,5 +51,5 @@ class Column(NamedTuple):
         return np.where(self.codes == MISSING, alone, self.codes)
 
 
-def _natural_order(text: str) -> str:
+def natural_order(text: str) -> str:
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), text)

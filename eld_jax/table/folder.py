@@ -17,6 +17,7 @@ from eld_jax.sources.options import ReadOptions
 from eld_jax.sources.skipped import Skipped
 from eld_jax.table.reference import Reference, StoredReference
 from eld_jax.table.schema import SCHEMA, Origin
+from eld_jax.table.views import VIEWS
 
 FORMAT_VERSION = 2
 DESCRIPTION = "_table.json"
@@ -26,7 +27,7 @@ _REFERENCE = "_reference.safetensors"
 _PART = re.compile(r"part-(\d{6,})-\d{4,}\.parquet")
 _REPEATING = ["width", "height", "format", "label", "shard", "size", "stamp", "file_mark"]
 # These would not shrink.
-_UNCOMPRESSED = ("energy", "hash", "contrast")
+_UNCOMPRESSED = ("energy", "hash", "contrast", *(view.column for view in VIEWS.values()))
 
 
 class HowRead(msgspec.Struct, frozen=True):
@@ -35,13 +36,13 @@ class HowRead(msgspec.Struct, frozen=True):
     normalised: Normalisation | None = None
     bands: Bands | None = None
     ignore: tuple[str, ...] = ()
+    trim: bool = False
 
     @classmethod
     def of(cls, options: ReadOptions) -> "HowRead":
         pixels = options.pixels
-        return cls(
-            options.column, pixels.value_range, pixels.normalised, pixels.bands, options.ignore
-        )
+        given = pixels.value_range, pixels.normalised, pixels.bands
+        return cls(options.column, *given, options.ignore, pixels.trim)
 
     def __str__(self) -> str:
         given = {k: v for k, v in msgspec.structs.asdict(self).items() if v and k != "ignore"}
@@ -61,6 +62,7 @@ class Description(files.Versioned, frozen=True, kw_only=True):
         rows: None until a run has finished.
         reference: None if the scorer has none, and in format 1.
         classes: For a column, the names of its classes in the order of their numbers.
+        views: Those that every row has, where its image is large enough. Format 1 has none.
     """
 
     format_version: int = FORMAT_VERSION
@@ -75,6 +77,7 @@ class Description(files.Versioned, frozen=True, kw_only=True):
     rows: int | None = None
     reference: StoredReference | None = None
     classes: dict[str, tuple[str, ...]] = {}  # noqa: RUF012
+    views: tuple[str, ...] = ()
 
     def moved_to(self, root: str | None) -> "Description":
         """The same table, of data that now lies under `root`."""

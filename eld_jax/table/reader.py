@@ -21,6 +21,7 @@ from eld_jax.table.columns import Column
 from eld_jax.table.originals import Originals
 from eld_jax.table.schema import SCHEMA
 from eld_jax.table.scored_set import ScoredSet, Store
+from eld_jax.table.views import VIEWS
 from eld_jax.threads import available_cores, in_order
 
 _VERSION = ["id", "size", "stamp"]
@@ -50,7 +51,14 @@ def read_table(
     if not (finite := np.isfinite(store.energies)).all():
         raise InputError(f"{path}, row {finite.argmin() + 1}: the energy is not finite")
 
-    kept = {*BUILT_IN_COLUMNS, "format", "width", "height", *schema.names[len(SCHEMA) :]}
+    kept = {
+        *BUILT_IN_COLUMNS,
+        "format",
+        "width",
+        "height",
+        "is_bordered",
+        *schema.names[len(SCHEMA) :],
+    }
     whole = ScoredSet(
         str(path),
         store,
@@ -59,6 +67,8 @@ def read_table(
         skipped=len(skipped),
         failure=failure,
         classes=description.classes,
+        views=tuple(name for name in description.views if name in VIEWS),
+        is_trimmed=description.read_options.trim,
     )
     texts = {
         name: store.text(name) if name in kept else _look_up(path, description, whole, name)

@@ -1,6 +1,7 @@
 """A scorer's reference, which its folder and its tables both carry."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import msgspec
@@ -11,16 +12,24 @@ from jaxtyping import Float32
 from eld_jax.errors import reading
 from eld_jax.files import write_atomically
 
+# The column that numbers the groups which were held out in training, if any has several images.
+GROUP = "held_out_group"
+
 
 @dataclass(frozen=True)
 class Reference:
-    """Energies of real images, and the median shorter side of the pictures that gave them."""
+    """Energies of real images, and the median shorter side of the pictures that gave them.
+
+    `columns` hold whatever else is known of each image, as floats: its size, views and group.
+    """
 
     energies: Float32[np.ndarray, " m"]
     side: int | None
+    columns: Mapping[str, Float32[np.ndarray, " m"]] = field(default_factory=dict)
 
     def write(self, path: Path) -> "StoredReference":
-        write_atomically(path, safetensors.numpy.save({"energy": np.array(self.energies)}))
+        arrays = {"energy": self.energies, **self.columns}
+        write_atomically(path, safetensors.numpy.save({k: np.array(v) for k, v in arrays.items()}))
         return StoredReference(len(self.energies), self.side)
 
 
@@ -32,7 +41,7 @@ class StoredReference(msgspec.Struct, frozen=True):
 
     def read(self, path: Path) -> Reference:
         with reading(path):
-            energies = safetensors.numpy.load(path.read_bytes())["energy"]
-            if energies.shape != (self.count,):
+            columns = safetensors.numpy.load(path.read_bytes())
+            if any(each.shape != (self.count,) for each in columns.values()):
                 raise ValueError(f"it should have {self.count:,} energies")
-        return Reference(energies, self.side)
+            return Reference(columns.pop("energy"), self.side, columns)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 
 from eld_jax.decode.preprocess import Preprocessing
+from eld_jax.table.views import STORED, VIEWS
 
 SCHEMA = pa.schema(
     {
@@ -22,8 +23,20 @@ SCHEMA = pa.schema(
         "stamp": pa.string(),
         "file_mark": pa.int64(),
         "is_blank": pa.bool_(),
+        "is_bordered": pa.bool_(),
+        **{VIEWS[name].column: pa.float32() for name in STORED},
     }
 )
+MEASURED = {*SCHEMA.names} - {
+    "id",
+    "format",
+    "label",
+    "shard",
+    "offset",
+    "size",
+    "stamp",
+    "file_mark",
+}
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -11,14 +11,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from jaxtyping import Bool, Float, Int, UInt32
 
+from eld_jax.decode.preprocess import Preprocessing
 from eld_jax.sources.base import Source
 from eld_jax.sources.batch import OWN, text_column
 from eld_jax.sources.keys import Keys, id_keys
 from eld_jax.sources.sampling import Sampling
 from eld_jax.stats.repeats import Copies, count_copies
 from eld_jax.table.columns import Column
-from eld_jax.table.reference import Reference
-from eld_jax.table.schema import Origin
+from eld_jax.table.reference import GROUP, Reference
+from eld_jax.table.schema import MEASURED, Origin
+from eld_jax.table.views import VIEWS, WHOLE
 from eld_jax.units import NATS
 
 Rows = Int[np.ndarray, " k"]
@@ -41,13 +43,16 @@ class Store:
     names: Sequence[str]
     open: Callable[[bool], Source] | None = None
     _keys: dict[int, Keys] = field(default_factory=dict, init=False, repr=False)
+    _vectors: dict[str, np.ndarray] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def of(cls, rows: pa.Table, open: Callable[[bool], Source] | None = None) -> "Store":
-        def read(columns: list[str]) -> Iterator[pa.RecordBatch]:
-            return filter(len, rows.select(columns).to_batches())
+        return cls(partial(_select, rows), len(rows), rows.column_names, open)
 
-        return cls(read, len(rows), rows.column_names, open)
+    def measured(self) -> pa.Table:
+        """What was measured of each image, without anything that says which image it was."""
+        names = [name for name in self.names if name in MEASURED]
+        return pa.Table.from_batches(self.read(names)).combine_chunks()
 
     def vector(self, columns: list[str], of: Callable[..., object]) -> np.ndarray:
         """A function of some columns, gathered without holding them whole."""
@@ -69,9 +74,29 @@ class Store:
     def hashes(self) -> UInt32[np.ndarray, "n 4"] | None:
         return self.vector(["hash"], hash_words) if "hash" in self.names else None
 
+    def reach(self, preprocessing: Preprocessing) -> Float[np.ndarray, " n"] | None:
+        if "width" in self.names and "reach" not in self._vectors:
+            self._vectors["reach"] = self.vector(["width", "height"], preprocessing.reach)
+        return self._vectors.get("reach")
+
+    def floats(self, columns: list[str]) -> list[Float[np.ndarray, " n"]]:
+        """Those that have not been read yet are read in one pass. A null is NaN."""
+        if missing := [name for name in columns if name not in self._vectors]:
+            wholes, end = np.empty((len(missing), self.count), np.float32), 0
+            for part in self.read(missing):
+                for whole, values in zip(wholes, part.columns, strict=True):
+                    whole[end : end + len(part)] = values.to_numpy(zero_copy_only=False)
+                end += len(part)
+            self._vectors.update(zip(missing, wholes, strict=True))
+        return [self._vectors[name] for name in columns]
+
     @cached_property
-    def sides(self) -> Int[np.ndarray, " n"] | None:
-        return self.vector(["width", "height"], np.minimum) if "width" in self.names else None
+    def is_bordered(self) -> Bool[np.ndarray, " n"] | None:
+        """None if it is not known of every row."""
+        if "is_bordered" not in self.names:
+            return None
+        known = self.vector(["is_bordered"], lambda flags: flags.cast(pa.int8()).fill_null(-1))
+        return None if known.min() < 0 else known.view(bool)
 
     @cached_property
     def is_blank(self) -> Bool[np.ndarray, " n"] | None:
@@ -115,6 +140,10 @@ class Store:
         return bool((pc.sort_indices(rows, keys).to_numpy() == np.arange(self.count)).all())
 
 
+def _select(rows: pa.Table, columns: list[str]) -> Iterator[pa.RecordBatch]:
+    return filter(len, rows.select(columns).to_batches())
+
+
 def hash_words(hashes: pa.FixedSizeBinaryArray) -> UInt32[np.ndarray, "n 4"]:
     words = np.frombuffer(hashes.buffers()[1], np.uint32, 4 * (hashes.offset + len(hashes)))
     return words.reshape(-1, 4)[hashes.offset :]
@@ -129,6 +158,8 @@ class ScoredSet:
         failure: A message, if too many images were skipped to trust the rest.
         columns: The text columns that were asked for.
         classes: For a column, the names of its classes in the order of their numbers.
+        views: Those that it has besides the whole image.
+        is_trimmed: Whether its images were scored without their borders.
         rows: None for all of the store's, in order.
         scale: Takes the store's energies to `unit`.
     """
@@ -142,6 +173,8 @@ class ScoredSet:
     failure: str | None = None
     columns: Mapping[str, Column] = field(default_factory=dict, repr=False)
     classes: Mapping[str, Sequence[str]] = field(default_factory=dict, repr=False)
+    views: tuple[str, ...] = ()
+    is_trimmed: bool = False
     rows: Rows | None = None
     scale: float = 1.0
 
@@ -150,7 +183,10 @@ class ScoredSet:
         columns = {"energy": reference.energies}
         if reference.side is not None:
             columns["width"] = columns["height"] = np.full(len(reference.energies), reference.side)
-        return cls("the scorer's reference", Store.of(pa.table(columns)), NATS, origin)
+        store = Store.of(pa.table({**columns, **reference.columns}))
+        views = tuple(name for name, view in VIEWS.items() if view.column in store.names)
+        texts = {GROUP: store.text(GROUP)} if GROUP in store.names else {}
+        return cls("the scorer's reference", store, NATS, origin, columns=texts, views=views)
 
     def __len__(self) -> int:
         return self.store.count if self.rows is None else len(self.rows)
@@ -173,10 +209,30 @@ class ScoredSet:
         """How many independent images it is worth. Plain scores cannot show any copies."""
         return self.copies.draws if self.copies else len(self)
 
+    @cached_property
+    def reach(self) -> Float[np.ndarray, " n"] | None:
+        """Each image's size before resizing, as a multiple of the scorer's."""
+        return self._own(self.store.reach(self.origin.preprocessing)) if self.origin else None
+
+    def view_values(self, names: Sequence[str]) -> dict[str, Float[np.ndarray, " n"]]:
+        """The whole image's are the energies, in the set's unit."""
+        stored = [name for name in names if name != WHOLE]
+        columns = self.store.floats([VIEWS[name].column for name in stored])
+        values = {WHOLE: self.energies, **dict(zip(stored, map(self._own, columns), strict=True))}
+        return {name: values[name] for name in names}
+
     @property
-    def sides(self) -> Int[np.ndarray, " n"] | None:
-        """Each image's shorter side before resizing."""
-        return self._own(self.store.sides)
+    def bordered(self) -> int | None:
+        """How many have flat borders. None where that is not known, or means nothing."""
+        return self._count(self._own(self.store.is_bordered))
+
+    @property
+    def blanks(self) -> int | None:
+        return self._count(self.is_blank)
+
+    def _count(self, flags: np.ndarray | None) -> int | None:
+        is_image = self.origin is not None and self.origin.preprocessing.medium.can_be_blank
+        return int(np.count_nonzero(flags)) if is_image and flags is not None else None
 
     @property
     def is_blank(self) -> Bool[np.ndarray, " n"] | None:

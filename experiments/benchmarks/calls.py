@@ -41,9 +41,21 @@ def calls(
         plot((figure := Figure()).subplots(), energies, **real)
         figure.savefig(fresh(".png"))
 
+    def current() -> dict[str, Callable[[], Any]]:
+        """Those that the last release lacks."""
+        results, metric = ej.compare(sources, **real), ej.PeldMetric(scorer)
+        of_views = jax.jit(jax.grad(lambda floats: sum(scorer.views_fn(floats).values()).sum()))  # type: ignore[union-attr]
+        return {
+            "inspect_source": lambda: ej.inspect_source(images),
+            "Scorer.views_fn, its gradient": lambda: of_views(floats),
+            "PeldMetric.update": lambda: metric.update(pixels),
+            "PeldMetric.compute": metric.compute,
+            "contrast": lambda: ej.contrast(*results[:2]),
+            "trend": lambda: ej.trend(results),
+        }
+
     statistics: tuple[Any, ...] = ej.peld, ej.eld, ej.percentile_ranks, ej.shift, ej.spread_ratio
     statistics += ej.band_mass, ej.peld_interval, ej.summarise
-    is_current = hasattr(ej, "inspect_source")
     plots = ej.plot_histogram, ej.plot_cdf, ej.plot_percentiles
     return {
         **{each.__name__: lambda each=each: each(x, **real) for each in statistics},  # type: ignore[misc]
@@ -56,7 +68,7 @@ def calls(
         "Scorer": lambda: scorer(pixels),
         "Scorer.energy_fn, its gradient": lambda: gradient(floats),
         "Scorer.preprocess": lambda: scorer.preprocess(floats.repeat(2, axis=1)),
-        **({"inspect_source": lambda: ej.inspect_source(images)} if is_current else {}),
+        **(current() if hasattr(ej, "PeldMetric") else {}),
         "score": lambda: ej.score(images, scorer),
         "score_to_table": lambda: ej.score_to_table(images, fresh(), scorer),
         "read_images": lambda: sum(1 for _ in ej.read_images(images)),

@@ -21,12 +21,13 @@ from eld_jax.files import write_json
 from eld_jax.measures.scorers import packaged
 from eld_jax.table import folder as table
 from eld_jax.table.schema import SCHEMA
+from eld_jax.table.views import STORED, VIEWS
 
 CONTAINERS = ("npy", "tar", "parquet", "zip", "files")
 
 _DISTINCT, _PER_SHARD, _PER_ROW_GROUP, _PER_PART = 2000, 5000, 100, 50_000
 _CAMERA_SIZE, _CAMERA_FILES, _SMALL_FILES = (4000, 3000), 20, 3000
-_FORMAT_1 = pa.schema(each for each in SCHEMA if each.name not in ("file_mark", "is_blank"))
+_FORMAT_1 = pa.schema(list(SCHEMA)[: SCHEMA.names.index("file_mark")])
 
 
 def encoded(picture: Image.Image, kind: str, **options: object) -> bytes:
@@ -119,12 +120,15 @@ class Inputs:
 
         return self.made(f"jpegs-{kind}-{count}", make)
 
-    def table(self, count: int, pairs: tuple[int, int] = (1, 1)) -> Path:
-        """Of format 1, by `builtin`, so that the last release opens it too.
+    def table(
+        self, count: int, pairs: tuple[int, int] = (1, 1), *, with_views: bool = False
+    ) -> Path:
+        """By `builtin`. Without the views it is of format 1, so that the last release opens it.
 
         One row in a hundred is a duplicate. `pairs` is how many shards and labels there are.
         """
-        return self.made(f"table-{count}-{pairs[0]}-{pairs[1]}", lambda f: _table(f, count, *pairs))
+        name = f"table-{count}-{pairs[0]}-{pairs[1]}{'-views' * with_views}"
+        return self.made(name, lambda folder: _table(folder, count, *pairs, with_views))
 
 
 def _shards(contents: list[bytes], count: int, suffix: str) -> Iterator[list[tuple[str, bytes]]]:
@@ -174,8 +178,8 @@ _WRITERS = {
 }
 
 
-def _table(folder: Path, count: int, shards: int, labels: int) -> None:
-    rng = np.random.default_rng(0)
+def _table(folder: Path, count: int, shards: int, labels: int, with_views: bool) -> None:
+    rng, of_views = map(np.random.default_rng, (0, 1))
     constant = {
         "contrast": 40.0,
         "width": 64,
@@ -201,7 +205,13 @@ def _table(folder: Path, count: int, shards: int, labels: int) -> None:
             "shard": pa.array([f"{each:05d}.tar" for each in range(shards)]).take(shard),
             "offset": rows,
         }
-        table.write_part(table.part_path(folder, number, 0), pa.table(columns, _FORMAT_1))
+        part = pa.table(columns, _FORMAT_1)
+        if with_views:
+            columns |= {VIEWS[k].column: of_views.standard_normal(size, np.float32) for k in STORED}
+            columns |= {name: pa.repeat(False, size) for name in ("is_blank", "is_bordered")}
+            columns |= {name: pa.repeat(512, size) for name in ("width", "height", "file_mark")}
+            part = pa.table(columns, SCHEMA)
+        table.write_part(table.part_path(folder, number, 0), part)
     table.write_skipped(folder, [])
     origin, _ = packaged.origin_and_reference(packaged.BUILTIN)
     shape = {"height": 64, "width": 64, "channels": 1, "resize": "box"}
@@ -211,4 +221,6 @@ def _table(folder: Path, count: int, shards: int, labels: int) -> None:
         "read_options": {"column": None, "value_range": None},
         "origin": {"scorer": "builtin", "fingerprint": origin.fingerprint, "preprocessing": shape},
     }
+    if with_views:
+        description |= {"format_version": table.FORMAT_VERSION, "views": STORED}
     write_json(folder / table.DESCRIPTION, description)

@@ -39,9 +39,11 @@ Imagelab(data_path=sys.argv[1], verbose=False).find_issues(verbose=False)
 _MAIN_PROCESS = """
 import sys, time, numpy, eld_jax
 from eld_jax.measures.compiled import Compiled
-Compiled.start = lambda _, pixels: lambda: {"energy": numpy.zeros(len(pixels), "f4")}
+Compiled.start = lambda _, pixels: lambda: {
+    "energy": numpy.zeros(len(pixels), "f4"), "coarse": numpy.zeros((len(pixels), 7), "f4")
+}
 scorer = eld_jax.load_scorer(batch_size=4096)
-eld_jax.score(numpy.zeros((1, 64, 64, 3)), scorer)  # What is imported once is not counted.
+eld_jax.compare(numpy.zeros((1, 64, 64, 3)), scorer=scorer)  # So that imports are not counted.
 start = time.process_time()
 count = eld_jax.score_to_table(*sys.argv[1:], scorer).scored
 print(1e6 * (time.process_time() - start) / count)
@@ -144,19 +146,25 @@ class Targets:
 
     def large_tables(self) -> None:
         count, pool = self._size(10_000_000), self._size(2_000_000)
-        table = self.inputs.table(count)
-        costs = self._on_both(lambda each: each.eld("compare", table))
+
+        def on_table(rows: int, pairs: tuple[int, int], command: str, *options: object) -> Pair:
+            """Our table has the views, and the release's has only the same energies."""
+            ours, theirs = (self.inputs.table(rows, pairs, with_views=has) for has in (True, False))
+
+            def job(version: Version) -> Cost:
+                output = ("-o", f"{version.output}.parquet") if command == "select" else ()
+                return version.eld(
+                    command, ours if version is self.ours else theirs, *output, *options
+                )
+
+            return self._on_both(job)
+
+        costs = on_table(count, (1, 1), "compare")
         _row(f"`eld compare`, {count:,} rows, against the release", *costs, "2.5x, 1,500 MB")
-
-        def select(source: Path, n: int, *options: object) -> Pair:
-            return self._on_both(
-                lambda v: v.eld("select", source, "-n", n, "-o", f"{v.output}.parquet", *options)
-            )
-
         title = f"`eld select`, {count // 10:,} of them, against the release"
-        _row(title, *select(table, count // 10), "2.5x, 1,500 MB")
+        _row(title, *on_table(count, (1, 1), "select", "-n", count // 10), "2.5x, 1,500 MB")
         limits = "--by", "shard", "--cap", "2.5%", "--quota", "equal"
-        costs = select(self.inputs.table(pool, (50, 100)), pool // 10, *limits)
+        costs = on_table(pool, (50, 100), "select", "-n", pool // 10, *limits)
         _row(f"Quotas over 5,000 pairs in a pool of {pool:,}, against the release", *costs, "5x")
 
     def main_process(self) -> None:

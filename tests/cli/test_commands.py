@@ -103,7 +103,7 @@ def test_the_official_flags(eld, tmp_path):
 
 
 def test_a_constant_reference_gives_valid_json(eld, tmp_path):
-    (tmp_path / "a.txt").write_text("1\n1\n")
+    (tmp_path / "a.txt").write_text("1\n" * 20)
     done = eld("compare", tmp_path / "a.txt", "--reference", tmp_path / "a.txt", "--json")
     (row,) = json.loads(done.out, parse_constant=pytest.fail)
     assert (row["regime"], row["spread_ratio"]) == ("matched", None)

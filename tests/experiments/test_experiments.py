@@ -27,6 +27,7 @@ def test_the_gaussian_images_have_the_stated_density(rng):
     assert energies.mean() == pytest.approx(density.entropy(), abs=0.2)
 
 
-def test_the_benchmarks_table_is_a_real_one(tmp_path):
-    (row,) = compare(Inputs(tmp_path).table(1000))
-    assert (row.n, row.duplicates) == (1000, 10)
+@pytest.mark.parametrize(("with_views", "views"), [(False, 1), (True, 9)])
+def test_the_benchmarks_table_is_a_real_one(tmp_path, with_views, views):
+    (row,) = compare(Inputs(tmp_path).table(1000, with_views=with_views))
+    assert (row.n, row.duplicates, len(row.views)) == (1000, 10, views)

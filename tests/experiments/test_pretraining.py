@@ -10,6 +10,7 @@ from experiments.common import Study
 from experiments.pretraining import loop, objectives
 from experiments.pretraining.recipes import RECIPES, Schedule
 from experiments.pretraining.views import View
+from experiments.verdict import fooling
 
 
 @pytest.fixture(scope="module")
@@ -22,13 +23,14 @@ def study(tmp_path_factory):
     [
         (pretrain, "| dino | real |"),
         (shape_noise, "| Tuned |"),
+        (fooling, "| Tuned on all views |"),
         (does_it_help, "| top-likelihood |"),
     ],
 )
 @pytest.mark.usefixtures("quick_finish")
 def test_it_writes_its_table(experiment, expected, study):
     experiment.main(study)
-    assert expected in (study.root / f"{experiment.__name__.partition('.')[2]}.md").read_text()
+    assert expected in (study.root / f"{experiment.__name__.rpartition('.')[2]}.md").read_text()
 
 
 def test_the_losses_against_their_definitions(rng):

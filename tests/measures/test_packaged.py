@@ -89,4 +89,4 @@ def test_demo(eld):
     rows = {row["name"]: row for row in json.loads(eld("demo", "-n", 40, "--json").out)}
     assert list(rows) == list(BASIC)
     assert rows["gaussian"]["regime"] == "too-noisy"
-    assert rows["value-noise"]["regime"] == "too-smooth"
+    assert rows["value-noise"]["views"]["whole"]["regime"] == "too-smooth"

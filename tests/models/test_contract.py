@@ -10,7 +10,8 @@ import pytest
 from eld_jax import InputError, load_scorer, read_images, sample
 from eld_jax.models.base import Fitted, Sampler
 from eld_jax.models.bounds import StochasticConfig
-from eld_jax.models.registry import MODELS
+from eld_jax.models.registry import MODELS, model_name
+from eld_jax.table.views import VIEWS
 from eld_jax.units import db_per_nat
 from tests.helpers import run_python, textures
 from train_scorer import run
@@ -68,6 +69,13 @@ def runs(tmp_path_factory, scorer, resnet_folder):
 @pytest.fixture(params=MODELS)
 def each(request, runs):
     return runs(request.param)
+
+
+def test_its_reference_has_the_views(each):
+    references = each.view_references
+    has_one_size = model_name(each.config).startswith("dct")
+    assert list(references) == (["whole"] if has_one_size else list(VIEWS))
+    assert {len(values) for name, values in references.items() if name != "detail"} == {4}
 
 
 def assert_same(actual, expected, scorer):

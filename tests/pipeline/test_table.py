@@ -12,6 +12,7 @@ from eld_jax import InputError, score_to_table
 from eld_jax.decode.preprocess import Preprocessing
 from eld_jax.pipeline import update
 from eld_jax.table.reader import read_table
+from eld_jax.table.views import STORED
 from tests.helpers import encode, random_scorer, textures, write_folder, write_parquet
 
 IMAGES = textures(11)
@@ -41,11 +42,14 @@ def test_one_row_per_image_as_pyarrow_reads_it(folder, table, scorer):
     np.testing.assert_allclose([row.pop("energy") for row in written], scorer(IMAGES), rtol=1e-5)
     status = (folder / "cats/0003.png").stat()
     assert len({row.pop("file_mark") for row in written}) == len(written)
+    views = {name: written[3].pop(f"view_{name}") for name in STORED}
+    assert [name for name, value in views.items() if value is None] == ["detail"]
     assert written[3] == {
         "id": "cats/0003.png",
         "hash": xxhash.xxh3_128_digest(IMAGES[3].tobytes()),
         "contrast": pytest.approx(IMAGES[3].std()),
         "is_blank": False,
+        "is_bordered": False,
         "width": 16,
         "height": 16,
         "format": "PNG",

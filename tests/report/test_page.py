@@ -1,3 +1,6 @@
+import base64
+import io
+import itertools
 import json
 import os
 import re
@@ -8,9 +11,10 @@ from html import unescape
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
+from PIL import Image
 
 import eld_jax
-from tests.helpers import encode, textures
+from tests.helpers import encode, photos, textures, write_folder
 
 NAMES = ["<script>alert(1)</script>", '"><img src=x onerror=alert(1)>', "$\\bad{x}$ [bold]"]
 # It looks into the report from a frame, as the report's own policy lets no script run.
@@ -75,11 +79,11 @@ def test_a_browser_shows_every_image_and_names_as_text(report, width, tmp_path):
 
 @pytest.mark.parametrize("job", ["select", "mix"])
 def test_selections_and_mixtures_have_reports(eld, job, scorer_folder, tmp_path):
-    np.save(tmp_path / "a.npy", textures(30))
+    np.save(tmp_path / "a.npy", textures(200))
     output = ["-o", tmp_path / "m.csv"] if job == "select" else []
     page = tmp_path / "r.html"
     result = eld(
-        job, tmp_path / "a.npy", "-n", 20, *output, "--scorer", scorer_folder, "--report", page
+        job, tmp_path / "a.npy", "-n", 100, *output, "--scorer", scorer_folder, "--report", page
     )
     assert result.out.splitlines()[-1] in unescape(page.read_text())
     assert page.read_text().count("<figure") == 24
@@ -95,3 +99,53 @@ def test_the_shaded_area_is_peld_and_the_atlas_places_a_set(rng):
     eld_jax.plot_atlas(atlas, {NAMES[2]: energies}, reference=reference)
     np.testing.assert_allclose(atlas.texts[-1].xy, [0.5, 0.5], atol=0.04)
     atlas.figure.draw_without_rendering()  # As mathematics, that name would not parse.
+
+
+def test_every_set_lies_in_the_zone_of_its_regime(rng):
+    reference = rng.normal(size=4000)
+    shapes = itertools.product([-3, -0.6, -0.2, 0, 0.2, 0.6, 3], [0.4, 0.8, 1.2, 2])
+    sets = {f"{shape}": rng.normal(*shape, 4000) for shape in shapes}
+    rows = eld_jax.compare(sets, reference=reference)
+    assert len({row.regime for row in rows}) == 4
+    for given, options in ((sets, {"reference": reference}), (rows, {})):
+        eld_jax.plot_atlas(axes := Figure().subplots(), given, **options)
+        discs = [each for each in axes.texts if each.get_text().isdigit()]
+        zones = [[z.get_gid() for z in axes.patches if z.get_bbox().contains(*d.xy)] for d in discs]
+        assert zones == [[row.regime] for row in rows]
+
+
+def test_it_leads_with_the_verdict_and_shows_real_images_beside_the_set(scorer, tmp_path):
+    real, own = photos(100, 64, seed=1), photos(100, 64, seed=2) // 2
+    rows = eld_jax.compare({"dark": own}, reference=real, scorer=scorer)
+    eld_jax.write_report(rows, tmp_path / "report.html")
+    page = unescape((tmp_path / "report.html").read_text())
+    assert re.search(r"</h1>\s*<div[^>]*><strong>1\. dark: " + rows[0].regime, page)
+    assert "The images are darker than real ones." in page
+
+    view = rows[0].worst_view
+    shown = re.findall(r'<figure[^>]*><img alt="(\d+)%" src="data:image/png;base64,([^"]*)', page)
+    assert len(shown) == 12
+    orders = [np.argsort(scorer.views_fn(each / 255)[view]) for each in (real, own)]
+    for percentile, data in shown:
+        pair = np.asarray(Image.open(io.BytesIO(base64.b64decode(data)))).reshape(2, 64, 64, 3)
+        for image, images, order in zip(pair, (real, own), orders, strict=True):
+            (rank,) = np.flatnonzero((images[order] == image).all(axis=(1, 2, 3)))
+            assert abs(rank + 1 - int(percentile)) <= 3
+
+
+@pytest.mark.parametrize("job", ["compare", "mix"])
+def test_it_carries_every_notice_without_its_folders(eld, job, scorer_folder, tmp_path):
+    folder = write_folder(tmp_path / "my data" / "set", textures(120, 8))
+    (folder / "cut.png").write_bytes(encode(textures(1)[0])[:60])
+    page = tmp_path / "report.html"
+    done = eld(job, folder, "--scorer", scorer_folder, "--precision", "float16", "--report", page)
+    *notices, _ = (
+        done.err.replace(f"{folder.parent}/", "")
+        .replace(f"{scorer_folder.parent}/", "")
+        .splitlines()
+    )
+    assert len(notices) == 3
+    assert [
+        each for each in notices if each.removeprefix("notice: ") not in unescape(page.read_text())
+    ] == []
+    assert "my data" not in page.read_text()

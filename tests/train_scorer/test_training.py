@@ -1,12 +1,14 @@
 import json
 import sys
 from html.parser import HTMLParser
+from itertools import cycle
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 
-from eld_jax import load_scorer
-from tests.helpers import prepare_tfds, textures, write_folder
+from eld_jax import compare, load_scorer, score_to_table
+from tests.helpers import photos, prepare_tfds, textures, write_folder, write_parquet
 from train_scorer import report
 from train_scorer.data.pixel_cache import ImageSet
 from train_scorer.data.split import Split
@@ -55,6 +57,25 @@ def test_it_trains_in_colour_with_a_given_reference(tmp_path):
     np.testing.assert_array_equal(scorer.reference, scorer(real))
     for name in ("scorer.json", "report.html"):
         assert str(tmp_path) not in (tmp_path / "run" / name).read_text()
+
+
+@pytest.mark.usefixtures("quick_finish")
+def test_a_scorers_own_reference_has_the_views_and_groups_of_its_held_out_images(tmp_path):
+    images = [each[:side, :side] for each, side in zip(photos(100, 70), cycle([70, 30, 12]))]
+    data = write_parquet(tmp_path / "a.parquet", images, photo=np.arange(100) // 2)
+    config = make_config(steps=2, optimiser="adam", height=16, width=16, holdout=0.5)
+    train(data, tmp_path / "run", config.override({"model.widths": (2,)}), group="photo")
+    scorer = load_scorer(tmp_path / "run")
+    score_to_table(data, tmp_path / "table", scorer)
+    rows = pq.read_table(tmp_path / "table").sort_by("offset")
+    held_out = np.abs(rows["energy"].to_numpy() - scorer.reference[:, None]).argmin(axis=1)
+    columns = dict(scorer.reference_columns)
+    groups = columns.pop("held_out_group")
+    assert ((groups[:, None] == groups) == (held_out[:, None] // 2 == held_out // 2)).all()
+    assert len(columns) == 13
+    for name, values in columns.items():
+        np.testing.assert_allclose(values, rows[name].to_numpy()[held_out], atol=1e-3, err_msg=name)
+    assert len(compare(tmp_path / "table")[0].views) == 10
 
 
 def test_tfds_photographs_train_without_tensorflow(tiny, shared, eld_train, tmp_path, monkeypatch):

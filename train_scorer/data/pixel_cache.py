@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 import os
 import shutil
 from collections.abc import Iterator
@@ -9,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import xxhash
 from jaxtyping import Float32, Int, UInt8
 
@@ -21,6 +23,9 @@ from eld_jax.pipeline.loop import measure_all
 from eld_jax.sources.base import Piece, Request, Shard, Source
 from eld_jax.sources.batch import Batch, StoredFile, text_column
 from eld_jax.sources.options import ReadOptions
+from eld_jax.table.reference import GROUP
+from train_scorer.data import view_cache
+from train_scorer.data.view_cache import view_pixels
 
 Pixels = UInt8[np.ndarray, "n h w c"]
 
@@ -42,12 +47,19 @@ class Contents:
         found = (cls(path.stat().st_size // _INDEX.itemsize, path.stem) for path in indices)
         return next((each for each in found if each.is_cached(folder, preprocessing)), None)
 
-    def files(self, folder: Path) -> tuple[Path, Path]:
-        return folder / f"{self.digest}.pixels", folder / f"{self.digest}.index"
+    def files(self, folder: Path) -> tuple[Path, Path, Path]:
+        """The last is there only for images that a reference will be made from."""
+        pixels, index, views = (
+            folder / f"{self.digest}.{end}" for end in ("pixels", "index", "views")
+        )
+        return pixels, index, views
 
-    def is_cached(self, folder: Path, preprocessing: Preprocessing) -> bool:
-        sizes = [path.stat().st_size if path.exists() else 0 for path in self.files(folder)]
-        return sizes == [self.images * preprocessing.dimensions, self.images * _INDEX.itemsize]
+    def is_cached(
+        self, folder: Path, preprocessing: Preprocessing, *, with_views: bool = False
+    ) -> bool:
+        *sizes, views = [path.stat().st_size if path.exists() else 0 for path in self.files(folder)]
+        is_whole = sizes == [self.images * preprocessing.dimensions, self.images * _INDEX.itemsize]
+        return is_whole and bool(views or not (with_views and view_pixels(preprocessing)))
 
 
 def group_of(source: Source) -> str | None:
@@ -55,16 +67,27 @@ def group_of(source: Source) -> str | None:
     return next(iter(source.options.columns), None)
 
 
-def write_cache(source: Source, preprocessing: Preprocessing, folder: Path) -> Contents:
+def write_cache(
+    source: Source, preprocessing: Preprocessing, folder: Path, *, with_views: bool = False
+) -> Contents:
     """An image without a group shares one with its exact copies alone."""
     folder.mkdir(parents=True, exist_ok=True)
-    partial = folder / "partial"
-    partial.unlink(missing_ok=True)
-    _check_room(source, preprocessing, folder)
+    partial, partial_views = folder / "partial", folder / "partial-views"
+    for path in (partial, partial_views):
+        path.unlink(missing_ok=True)
+    for_views = view_pixels(preprocessing) if with_views else []
+    # Only large pictures have a detail, so it is not counted.
+    shapes = preprocessing.image_shape, *(each.preparation.image_shape for each in for_views[1:])
+    _check_room(source, sum(map(math.prod, shapes)), folder)
     index, column, has_groups = bytearray(), group_of(source), False
-    measures = pixels(preprocessing), hash_and_contrast(preprocessing)
-    with partial.open("wb") as stream:
-        for rows, (decoded, hashed), _ in measure_all(source, measures, f"Reading {source.name}"):
+    measures = pixels(preprocessing), hash_and_contrast(preprocessing), *for_views
+    with partial.open("wb") as stream, partial_views.open("wb") as views_stream:
+        views = pa.ipc.new_stream(views_stream, view_cache.SCHEMA)
+        for rows, (decoded, hashed, *others), _ in measure_all(
+            source, measures, f"Reading {source.name}"
+        ):
+            if others:
+                views.write_batch(view_cache.view_batch(rows, hashed, *others))
             stream.write(decoded["pixels"].data)
             entries = np.empty(len(rows), _INDEX)
             entries["image"] = entries["group"] = hashed["hash"].view("<u8")[:, 0]
@@ -74,21 +97,23 @@ def write_cache(source: Source, preprocessing: Preprocessing, folder: Path) -> C
                     digest, has_groups = xxhash.xxh3_64_digest(value.encode()), True
                     entries["group"][row] = int.from_bytes(digest, "little")
             index += entries.tobytes()
-        stream.flush()
-        os.fsync(stream.fileno())
+        for each in (stream, views_stream):
+            each.flush()
+            os.fsync(each.fileno())
     count = len(index) // _INDEX.itemsize
     if column and not has_groups:
         raise InputError(f"no image of {source.name} has a {column!r} to group by")
 
     contents = Contents(count, xxhash.xxh3_128_hexdigest(index))
-    pixel_file, index_file = contents.files(folder)
+    pixel_file, index_file, view_file = contents.files(folder)
+    partial_views.replace(view_file) if for_views else partial_views.unlink()
     partial.replace(pixel_file)
     write_atomically(index_file, memoryview(index))
     return contents
 
 
-def _check_room(source: Source, preprocessing: Preprocessing, folder: Path) -> None:
-    needed, free = (source.count or 0) * preprocessing.dimensions, shutil.disk_usage(folder).free
+def _check_room(source: Source, image_bytes: int, folder: Path) -> None:
+    needed, free = (source.count or 0) * image_bytes, shutil.disk_usage(folder).free
     if needed > free:
         raise InputError(
             f"the decoded images of {source.name} need {needed / 1e6:,.1f} MB, and the disk of "
@@ -108,7 +133,7 @@ class ImageSet:
 
     @classmethod
     def open(cls, folder: Path, contents: Contents, preprocessing: Preprocessing) -> "ImageSet":
-        pixel_file, index_file = contents.files(folder)
+        pixel_file, index_file, _ = contents.files(folder)
         index = np.fromfile(index_file, _INDEX)
         return cls(pixel_file, preprocessing.image_shape, np.arange(len(index)), index)
 
@@ -144,6 +169,14 @@ class ImageSet:
 
     def energies(self, scorer: Scorer) -> Float32[np.ndarray, " n"]:
         return np.concatenate([*self.stream_energies(scorer, "Scoring")])
+
+    def reference_columns(self, scorer: Scorer, energies: np.ndarray) -> dict[str, np.ndarray]:
+        """Their groups, and their views if the scorer gives any and those pixels were kept."""
+        names, codes = np.unique(self.index["group"], return_inverse=True)
+        columns = {GROUP: codes.astype(np.float32)} if len(names) < len(self) else {}
+        if (path := self.path.with_suffix(".views")).exists() and scorer.view_measures:
+            columns |= view_cache.reference_columns(path, self.rows, energies, scorer)
+        return columns
 
     def stream_energies(self, scorer: Scorer, title: str) -> Iterator[Float32[np.ndarray, " k"]]:
         steps = measure_all(self._as_source(), [scorer.measure], title) if len(self) else ()

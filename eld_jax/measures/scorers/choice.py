@@ -26,13 +26,12 @@ class ScorerChoice:
     precision: Precision = "auto"
     resize: Resize | None = None
     batch_size: int | None = None
+    views: bool = True
 
     def load(self) -> "Scorer":
         from eld_jax.measures.scorers.loading import load_scorer
 
-        return load_scorer(
-            self.name, precision=self.precision, resize=self.resize, batch_size=self.batch_size
-        )
+        return load_scorer(self.name, **{k: v for k, v in vars(self).items() if k != "name"})
 
     def load_that_of(self, table: str, origin: Origin) -> "Scorer":
         """The scorer that made a table. A table alone never causes a download."""

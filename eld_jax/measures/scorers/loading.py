@@ -1,7 +1,6 @@
 """Find a scorer by name or path, and set it up for this machine."""
 
 import dataclasses
-import logging
 import os
 from pathlib import Path
 
@@ -16,9 +15,8 @@ from eld_jax.measures.scorers.published.named import PUBLISHED
 from eld_jax.measures.scorers.published.torch_checkpoint import read_checkpoint
 from eld_jax.measures.scorers.scorer import Scorer
 from eld_jax.measures.scorers.storage import read_scorer
+from eld_jax.notices import notice
 from eld_jax.options import Precision, Resize
-
-log = logging.getLogger(__name__)
 
 
 @checked
@@ -28,6 +26,7 @@ def load_scorer(
     precision: Precision = "auto",
     resize: Resize | None = None,
     batch_size: int | None = None,
+    views: bool = True,
 ) -> Scorer:
     """Load a scorer.
 
@@ -39,6 +38,7 @@ def load_scorer(
             images that it is asked to score.
         resize: A filter other than the scorer's own. Its reference then no longer applies.
         batch_size: Images per step, over all devices. It changes speed and memory, not energies.
+        views: False scores only the whole image, which is quicker.
     """
     if batch_size is not None and batch_size < 1:
         raise InputError(f"the batch size must be at least 1, not {batch_size}")
@@ -52,6 +52,7 @@ def load_scorer(
         precision=_resolve(precision, loaded),
         checks_precision=precision == "half",
         batch_size=batch_size,
+        with_views=bool(views),
     )
 
 
@@ -80,10 +81,10 @@ def _resolve(precision: Precision, scorer: Scorer) -> str:
         return precision
     error = scorer.precision_errors.get(precision)
     if error is None:
-        log.warning("%s has passed no check on the weights of %s", precision, scorer.name)
+        notice(f"{precision} has passed no check on the weights of {scorer.name}")
     elif error > TOLERANCE_DB:
-        log.warning(
-            "%s failed its check on %s, with errors up to %.2g dB/dim against a limit of %g",
-            *(precision, scorer.name, error, TOLERANCE_DB),
+        notice(
+            f"{precision} failed its check on {scorer.name}, with errors up to {error:.2g} dB/dim "
+            f"against a limit of {TOLERANCE_DB:g}"
         )
     return precision

@@ -18,9 +18,11 @@ from jaxtyping import Array, ArrayLike, Float, Float32, UInt8
 
 from eld_jax.arguments import as_array
 from eld_jax.decode.preprocess import LUMA, Preprocessing
+from eld_jax.decode.views import Detail, Halved
 from eld_jax.errors import InputError
 from eld_jax.measures.base import DeviceMeasure
 from eld_jax.measures.compiled import Compiled
+from eld_jax.measures.scorers import views
 from eld_jax.measures.scorers.description import RENAMED_SINCE_FORMAT_1
 from eld_jax.measures.scorers.precision import TOLERANCE_DB, largest_error
 from eld_jax.models.base import DataSummary, DensityModel, EnergyFunction, Images, ModelConfig
@@ -32,8 +34,11 @@ from eld_jax.options import BULK_SHARE, OVERSHOOT
 from eld_jax.stats.arrays import is_traced
 from eld_jax.table.reference import Reference
 from eld_jax.table.schema import Origin
+from eld_jax.table.views import DETAIL, VIEWS, WHOLE
 from eld_jax.threads import available_cores
+from eld_jax.units import db_per_nat
 
+_ARRAYS = ("model", "reference", "reference_columns")
 _CHECKED_PER_CALL = 16
 _LEVEL_BLUR = (0.5 / 255) ** 2
 # Batch sizes are for 64x64 images. A CPU is fastest while a batch's activations stay in its cache,
@@ -63,10 +68,12 @@ class Scorer:
     Attributes:
         reference: Energies of real images that the model was not trained on, or None.
         reference_side: The median shorter side of the pictures that the reference was made from.
+        reference_columns: What else is known of each of them, by the names of a table's columns.
         precision_errors: Each half precision's largest error on these weights, in dB/dim.
         provenance: How the scorer was made.
         checks_precision: Whether `precision` has to pass a check on the images that are scored.
         location: The name or absolute path that loads it again.
+        with_views: Whether to give the views, if the model takes other sizes.
     """
 
     name: str
@@ -81,6 +88,8 @@ class Scorer:
     checks_precision: bool = False
     batch_size: int | None = None
     location: str | None = None
+    reference_columns: Mapping[str, np.ndarray] = field(default_factory=dict, repr=False)
+    with_views: bool = True
 
     def __getstate__(self) -> dict[str, Any]:
         """Without what has been compiled."""
@@ -88,11 +97,11 @@ class Scorer:
 
     def tree_flatten(self) -> tuple[tuple[Any, ...], "_Settings"]:
         settings = self.__getstate__()
-        return (settings.pop("model"), settings.pop("reference")), _Settings(settings)
+        return tuple(map(settings.pop, _ARRAYS)), _Settings(settings)
 
     @classmethod
     def tree_unflatten(cls, settings: "_Settings", arrays: tuple[Any, ...]) -> "Scorer":
-        return cls(model=arrays[0], reference=arrays[1], **settings.values)
+        return cls(**dict(zip(_ARRAYS, arrays, strict=True)), **settings.values)
 
     @property
     def image_shape(self) -> tuple[int, int, int]:
@@ -117,7 +126,39 @@ class Scorer:
     def own_reference(self) -> Reference | None:
         if self.reference is None:
             return None
-        return Reference(np.asarray(self.reference), self.reference_side)
+        columns = self.reference_columns.items()
+        fitting = {k: np.asarray(v) for k, v in columns if len(v) == len(self.reference)}
+        return Reference(np.asarray(self.reference), self.reference_side, fitting)
+
+    @property
+    def view_references(self) -> dict[str, Float32[np.ndarray, " m"]]:
+        """Real images' values of each view that the reference has, as `views_fn` gives them."""
+        if (reference := self.own_reference) is None:
+            return {}
+        whole = reference.energies * db_per_nat(self.preprocessing.dimensions)
+        held = {view.name: reference.columns.get(view.column) for view in VIEWS.values()}
+        return {WHOLE: whole} | {k: v[np.isfinite(v)] for k, v in held.items() if v is not None}
+
+    @cached_property
+    def takes_other_sizes(self) -> bool:
+        """Whether the model can give the views."""
+        if self.preprocessing.is_text or min(self.image_shape[:2]) < views.LEAST_SIDE:
+            return False
+        if VIEWS[DETAIL].column in self.reference_columns:
+            return True
+        halves = jax.ShapeDtypeStruct((1, *self._halving.image_shape), jnp.float32)
+        try:
+            jax.eval_shape(self._coarse(self._pure_core), halves)
+        except Exception:  # Whatever a model of one size raises at another.
+            return False
+        return True
+
+    @property
+    def _halving(self) -> Halved:
+        return Halved(*self.image_shape[:2])
+
+    def _coarse(self, energy: EnergyFunction) -> views.CoarseViews:
+        return views.CoarseViews(energy, self.image_shape[2], self.config.size_multiple)
 
     def with_draws(self, *, budget: int | None = None, seed: int | None = None) -> "Scorer":
         """A stochastic scorer with other draws. Its energies differ, so it has no reference."""
@@ -141,9 +182,13 @@ class Scorer:
         return partial(_at_levels, exact, smooth)
 
     @cached_property
-    def compiled(self) -> Compiled:
+    def _for_scoring(self) -> EnergyFunction:
         convolution = for_scoring if jax.default_backend() == "cpu" else direct
-        energy = self.model.energy_function(Arithmetic.named(self.precision, convolution))
+        return self.model.energy_function(Arithmetic.named(self.precision, convolution))
+
+    @cached_property
+    def compiled(self) -> Compiled:
+        energy = self._for_scoring
         return Compiled(energy, "energy", self.batch_size or self._usual_batch_size(energy))
 
     @property
@@ -151,6 +196,18 @@ class Scorer:
         """The column `energy`."""
         fingerprint = f"{self.fingerprint} in {self.precision}"
         return DeviceMeasure(self.preprocessing, fingerprint, self.compiled)
+
+    @cached_property
+    def view_measures(self) -> tuple[DeviceMeasure, ...]:
+        """The `energy` of the detail, and the `coarse` views. Empty if it can give none."""
+        if not self.takes_other_sizes:
+            return ()
+        size, fingerprint = self.compiled.batch_size, self.measure.fingerprint
+        coarse = Compiled(self._coarse(self._for_scoring), "coarse", size, is_optional=True)
+        return (
+            DeviceMeasure(Detail(*self.image_shape), fingerprint, self.compiled),
+            DeviceMeasure(self._halving, fingerprint, coarse),
+        )
 
     def _usual_batch_size(self, energy: EnergyFunction) -> int:
         size, factor = _PER_ACCELERATOR * jax.local_device_count(), _LIGHT_FACTOR
@@ -205,15 +262,33 @@ class Scorer:
         energies = self._pure_core(pixels.reshape(-1, *self.image_shape))
         return energies.reshape(pixels.shape[:-3]) + _nan_unless_in_range(pixels)
 
+    def views_fn(
+        self, images: Float[ArrayLike, "*batch H W C"]
+    ) -> dict[str, Float[Array, "*batch"]]:
+        """Each view that the images are large enough for, as a pure function like `energy_fn`.
+
+        It takes gray or RGB floats of any size. Under `jit`, a view that is not used costs nothing.
+        """
+        if not self.takes_other_sizes:
+            raise InputError(f"the scorer {self.name} takes one size, so has only energy_fn")
+        pixels, spoilt = _as_pictures(images, "views_fn")
+        flat, detail = pixels.reshape(-1, *pixels.shape[-3:]), Detail(*self.image_shape)
+        height, width = flat.shape[1:3]
+        whole = self._pure_core(self.preprocess(flat))
+        values = views.named_views(
+            whole,
+            self._pure_core(views.central(flat, detail)) if detail.fits(width, height) else whole,
+            self._coarse(self._pure_core)(views.halved(flat, self._halving)),
+            self.preprocessing.dimensions,
+        )
+        reach = self.preprocessing.reach(width, height)
+        fitting = (name for name, view in VIEWS.items() if reach >= view.needs)
+        return {name: values[name].reshape(spoilt.shape) + spoilt for name in fitting}
+
     def preprocess(self, images: Float[ArrayLike, "*batch H W C"]) -> Float[Array, "*batch h w c"]:
         """Resize gray or RGB floats on the device, with the filter that files get."""
-        pixels = _as_floats(images)
-        if pixels.ndim < 3 or pixels.shape[-1] not in (1, 3):
-            raise InputError(f"preprocess takes [..., h, w, 1 or 3], not {list(pixels.shape)}")
+        pixels, spoilt = _as_pictures(images, "preprocess")
         height, width, channels = self.image_shape
-        spoilt = _nan_unless_in_range(pixels)[..., None, None, None]
-        # Overshoot is cut off, as in a saved image, and its gradient is kept.
-        pixels = pixels + jax.lax.stop_gradient(pixels.clip(0, 1) - pixels)
         if pixels.shape[-1] > channels:
             pixels = jnp.matmul(pixels, jnp.array(LUMA)[:, None], precision=EXACT)
         rows = self.preprocessing.resize_weights(pixels.shape[-3], height)
@@ -221,7 +296,9 @@ class Scorer:
         pixels = jnp.einsum("...hwc,ih,jw->...ijc", pixels, rows, columns, precision=EXACT)
         if self.preprocessing.resize == "bicubic":  # It overshoots at edges.
             pixels = pixels.clip(0, 1)
-        return jnp.broadcast_to(pixels + spoilt, (*pixels.shape[:-1], channels))
+        return jnp.broadcast_to(
+            pixels + spoilt[..., None, None, None], (*pixels.shape[:-1], channels)
+        )
 
 
 # A well-trained model knows that pixels come in 256 levels. Its energy is several dB/dim higher
@@ -257,6 +334,14 @@ def _nan_unless_in_range(pixels: Float[Array, "*batch h w c"]) -> Float[Array, "
             "normalised= (--value-range or --normalised)"
         )
     return jnp.where(is_wrong, jnp.nan, 0.0).astype(pixels.dtype)
+
+
+def _as_pictures(images: ArrayLike, caller: str) -> tuple[Array, Float[Array, "*batch"]]:
+    """Overshoot is cut off, as in a saved image, and its gradient is kept."""
+    pixels = _as_floats(images)
+    if pixels.ndim < 3 or pixels.shape[-1] not in (1, 3):
+        raise InputError(f"{caller} takes [..., h, w, 1 or 3], not {list(pixels.shape)}")
+    return pixels + jax.lax.stop_gradient(pixels.clip(0, 1) - pixels), _nan_unless_in_range(pixels)
 
 
 def _as_floats(images: ArrayLike) -> Array:

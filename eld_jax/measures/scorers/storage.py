@@ -59,4 +59,5 @@ def read_scorer(folder: Path, name: str, location: str | None = None) -> Scorer:
         described.precision_errors_db,
         described.provenance,
         location=location or str(folder.resolve()),
+        reference_columns=dict(reference.columns) if reference else {},
     )

@@ -12,6 +12,7 @@ from jaxtyping import Float
 from eld_jax.stats.arrays import Array, interpolate_rows, namespace, running_max
 from eld_jax.stats.distances.wasserstein import below_and_through
 from eld_jax.stats.samples import Energies, Reference
+from eld_jax.stats.uncertainty.noise import Noise, Stray
 
 _KNOTS = 128
 
@@ -25,20 +26,33 @@ class Curves(NamedTuple):
     candidate: Levels
 
 
-def observed_curve(x: Energies, y: Reference) -> Curves:
+def observed_curve(x: Energies, y: Reference, count: int = _KNOTS) -> Curves:
     """For sorted samples. Half of the knots are quantiles of each."""
-    xp, k = namespace(x, y), np.arange(_KNOTS // 2, dtype=np.int64)
+    xp, k = namespace(x, y), np.arange(count // 2, dtype=np.int64)
     knots = xp.sort(xp.concatenate([s[k * (s.size - 1) // k[-1]] for s in (y, x)]))
     return Curves(*(_levels(*below_and_through(s, knots), s.size) for s in (y, x)))
 
 
-def matched_curve(y: Reference) -> Curves:
+def matched_curve(y: Reference, count: int = _KNOTS) -> Curves:
     """The true curve of two samples of the sorted reference's distribution: ties, but no noise."""
-    xp, even = namespace(y), (np.arange(_KNOTS) + 0.5) * y.size / _KNOTS
+    xp, even = namespace(y), (np.arange(count) + 0.5) * y.size / count
     below, through = below_and_through(y, y[even.astype(int)])
     tied = through - below > 1
     levels = _levels(xp.where(tied, below, even), xp.where(tied, through, even), y.size)
     return Curves(levels, levels)
+
+
+def perturbed(curve: Curves, noise: Noise) -> Curves:
+    """The curves that fresh samples would give if this one were the true one."""
+
+    def perturb(levels: Levels, stray: Stray) -> Levels:
+        cells = stray.shape[1] - 1
+        cell = (levels[0] * cells).astype(np.int32).clip(max=cells - 1)
+        within = levels * cells - cell.astype(np.float32)[None]
+        before, after = (namespace(stray, cell).take(stray, at, axis=1) for at in (cell, cell + 1))
+        return levels + before + within * (after - before)
+
+    return Curves(*map(perturb, curve, noise))
 
 
 def _levels(below: Array, through: Array, size: int) -> Levels:

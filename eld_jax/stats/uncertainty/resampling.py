@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-import numpy as np
 from jaxtyping import Float
 
 from eld_jax.arguments import checked
@@ -13,18 +12,16 @@ from eld_jax.stats.distances.wasserstein import area_to_diagonal, rank_shares
 from eld_jax.stats.samples import Energies, Reference, Scalar, Size, on_samples
 from eld_jax.stats.uncertainty.curve import (
     Curves,
-    Levels,
     areas,
     heights,
     matched_curve,
     observed_curve,
+    perturbed,
 )
 from eld_jax.stats.uncertainty.noise import (
-    CELLS,
     GroupedSample,
     Groups,
     Noise,
-    Stray,
     grouped_noise,
     independent_noise,
     tally_groups,
@@ -33,9 +30,9 @@ from eld_jax.stats.uncertainty.noise import (
 _INTERVAL_DRAWS = 1000
 _CONTACT_SDS = 1.0
 _Z = 1.96
-_FEW_GROUPS = 3
+FEW_GROUPS = 3
 # pELD and its floor are summed differently, and for a constant sample they are equal.
-_ROUNDING = 1e-6
+ROUNDING = 1e-6
 
 
 class Uncertainty(NamedTuple):
@@ -80,7 +77,7 @@ def peld_after_fitting(x: Energies, y: Reference, seed: Seed = 0) -> Scalar:
     x, y = sort(x), sort(y)
     observed, noise = observed_curve(x, y), independent_noise(y.size, y.size, seed)
     # Only the ranks move, so where the set has no images it has none against any reference.
-    moved = _perturb(Curves(observed.reference, observed.reference), noise)
+    moved = perturbed(Curves(observed.reference, observed.reference), noise)
     ranks = (moved.reference + moved.candidate - observed.reference).clip(0, 1)
     added = areas(Curves(ranks, observed.candidate)).mean() - areas(observed)[0]
     return area_to_diagonal(rank_shares(x, y)) + added.clip(0)
@@ -102,10 +99,12 @@ def resample(
     if grouped is not None:
         n, noise = len(grouped.counts), noise._replace(candidate=grouped_noise(grouped, seed))
         # Few groups understate their own noise, and one group says nothing of it.
-        wider = noise._replace(candidate=noise.candidate * (1 + _FEW_GROUPS / n))
+        wider = noise._replace(candidate=noise.candidate * (1 + FEW_GROUPS / n))
         floor = xp.maximum(floor, _floor(matched, wider)) if n > 1 else xp.float32(0.5)
     height = heights(observed)
-    error = heights(_perturb(observed, Noise(*(each[:_INTERVAL_DRAWS] for each in noise)))) - height
+    error = (
+        heights(perturbed(observed, Noise(*(each[:_INTERVAL_DRAWS] for each in noise)))) - height
+    )
 
     # A bootstrap understates the noise of few images, as the normal does against Student's t, and
     # knows nothing of a part of the distribution too rare to have been drawn.
@@ -136,22 +135,10 @@ def _margins(
     # The observed crossings may be noise, with the true curve all on one side.
     one_sided = xp.abs(height.mean()) + _Z * error.mean(axis=1).std() - xp.abs(height).mean()
     # Near 0.5 the noise shrinks with the room that is left, so a lower true value is a noisier one.
-    room = xp.maximum(0.5 - xp.abs(height).mean(), lost + _ROUNDING)
+    room = xp.maximum(0.5 - xp.abs(height).mean(), lost + ROUNDING)
     return xp.maximum(gained, room * xp.expm1(lost / room)), xp.maximum(lost, one_sided)
 
 
 def _floor(matched: Curves, noise: Noise) -> Scalar:
-    drawn = areas(_perturb(matched, noise))
-    return namespace(drawn).quantile(drawn, 0.95) + _ROUNDING
-
-
-def _perturb(curve: Curves, noise: Noise) -> Curves:
-    """The curves that fresh samples would give if this one were the true one."""
-
-    def perturb(levels: Levels, stray: Stray) -> Levels:
-        cell = (levels[0] * CELLS).astype(np.int32).clip(max=CELLS - 1)
-        within = levels * CELLS - cell.astype(np.float32)[None]
-        before, after = (namespace(stray, cell).take(stray, at, axis=1) for at in (cell, cell + 1))
-        return levels + before + within * (after - before)
-
-    return Curves(*map(perturb, curve, noise))
+    drawn = areas(perturbed(matched, noise))
+    return namespace(drawn).quantile(drawn, 0.95) + ROUNDING

@@ -1,6 +1,5 @@
 """Read one column of numbers from a text table."""
 
-import logging
 import re
 import sys
 from array import array
@@ -13,13 +12,12 @@ import pyarrow as pa
 from jaxtyping import Float64
 
 from eld_jax.errors import InputError
+from eld_jax.notices import notice
 from eld_jax.sources.batch import printable
 from eld_jax.sources.text_tables import Row, read_rows
 from eld_jax.table.columns import Column
 from eld_jax.table.plain.numbers import is_value, parse_column
 from eld_jax.table.plain.sniffing import IsWanted, find_layout, is_remark
-
-log = logging.getLogger(__name__)
 
 _SUMMARY_ROW = re.compile(r"(grand |sub)?totals?|sum|mean|average|median|std|min|max|count", re.I)
 _SUBTOTAL = re.compile(r"(sub)?totals?", re.I)
@@ -101,7 +99,7 @@ class DelimitedFile:
                 is_a_class = len(set(names)) < len(names)
                 for each, name in zip(waiting, names, strict=True):
                     if not is_a_class and (row is None or _SUBTOTAL.fullmatch(name)):
-                        log.warning("%s, row %d: left out %r", self._path, each.number, name)
+                        notice(f"{self._path}, row {each.number}: left out {name!r}")
                     else:
                         yield each
                 waiting = []

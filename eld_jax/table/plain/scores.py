@@ -1,6 +1,5 @@
 """Files of scores from other tools: which field to read, and with which sign."""
 
-import logging
 import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -12,6 +11,7 @@ import pyarrow as pa
 from jaxtyping import Float64
 
 from eld_jax.errors import InputError
+from eld_jax.notices import notice
 from eld_jax.options import ScoreKind
 from eld_jax.sources.containers import LIST_ARRAYS
 from eld_jax.sources.contents import identify
@@ -22,8 +22,6 @@ from eld_jax.table.columns import Column
 from eld_jax.table.plain.delimited import DelimitedFile
 from eld_jax.table.plain.names import SAVED_REFERENCE, canonical, meaning_of
 from eld_jax.units import DB_PER_DIM
-
-log = logging.getLogger(__name__)
 
 _SCORES = ("energy", "logp", "score")
 _IDS = ("path", "file", "filename", "file_name", "id", "image_id", "key", "name")
@@ -112,7 +110,7 @@ def _of_file(
     meaning, of_file = meaning_of(field), meaning_of(path.stem)
     kind = meaning if meaning in ("energy", "logp") else score_kind
     if score_kind not in (None, kind) and field != SAVED_REFERENCE:
-        log.warning("%s: %s is read as %s, whatever --score-kind says", path, field, kind)
+        notice(f"{path}: {field} is read as {kind}, whatever --score-kind says")
     if kind is None and (meaning == "unsure" or of_file in ("logp", "unsure")):
         flag = "--reference-score-kind" if options.side == "reference" else "--score-kind"
         other = (

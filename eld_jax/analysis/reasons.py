@@ -1,0 +1,177 @@
+"""Why a set got its verdict, in plain words."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from eld_jax.analysis.sizes import NEARLY_ALL
+from eld_jax.analysis.verdict import Side, Verdict, ViewResult
+from eld_jax.stats.summary import BROAD, ENOUGH, NARROW, SHIFTED_SDS, Regime
+from eld_jax.table.scored_set import ScoredSet
+from eld_jax.table.views import DETAIL, TINT, VIEWS, WHOLE
+
+_MOST_DIFFERENCES = 3
+# A shift of this many SDs is easier to see in the images than their spread is.
+_PLAIN_SDS = 0.4
+# Some real photographs have borders too, so a share is notable only this far above theirs.
+_NOTABLE_SHARE = 0.05
+_SHARE_SDS = 2.5
+
+
+class _Words(NamedTuple):
+    subject: str
+    if_lower: str
+    if_higher: str
+
+
+_OVERALL = _Words(
+    "how smooth or noisy they are",
+    "the images are smoother than real ones",
+    "the images are noisier or busier than real ones",
+)
+_WORDS = {
+    WHOLE: _OVERALL,
+    "half": _OVERALL,
+    "quarter": _OVERALL,
+    DETAIL: _Words(
+        "their fine detail",
+        "fine detail is missing, as after upscaling, blur or heavy compression",
+        "fine detail is too strong, as with noise, sharpening or a fine pattern",
+    ),
+    "fine_step": _Words(
+        "their sharpness",
+        "small features are weak beside larger ones, as after blur or upscaling",
+        "small features are strong beside larger ones, as in white noise",
+    ),
+    "coarse_step": _Words(
+        "the balance of small and large shapes",
+        "large shapes have too little within them, as after a strong blur",
+        "large shapes are weak beside the texture, as in white noise",
+    ),
+    "structure": _Words(
+        "their mix of edges and flat areas",
+        "flat areas and hard edges are more common than in real images, as in graphics",
+        "edges and flat areas are missing, as in random texture",
+    ),
+    "colourfulness": _Words(
+        "how colourful they are",
+        "colours are duller than real ones",
+        "colours are stronger or more mottled than real ones",
+    ),
+    "hue": _Words(
+        "their hues",
+        "colours are less red than real ones, as with a green or blue cast",
+        "colours are redder than real ones",
+    ),
+    TINT: _Words(
+        "their tint",
+        "colours are cooler than real ones, as with a blue cast or red and blue swapped",
+        "colours are warmer than real ones, as with a red or yellow cast",
+    ),
+    "brightness": _Words(
+        "their brightness",
+        "the images are darker than real ones",
+        "the images are lighter than real ones",
+    ),
+}
+
+
+def reasons(verdict: Verdict, own: Side, real: Side) -> tuple[str, ...]:
+    """Borders first, as they cause other differences. What could not be judged comes last."""
+    differences = list(dict.fromkeys(_differences(verdict, own.scored)))[:_MOST_DIFFERENCES]
+    borders, counts = _borders(own.scored, real.scored), _counts(own.scored)
+    return (*borders, *differences, *counts, *_limits(verdict, own, real))
+
+
+def _differences(verdict: Verdict, scored: ScoredSet) -> Iterator[str]:
+    differing = {name: each for name, each in verdict.views.items() if each.differs}
+    order = sorted(
+        differing,
+        key=lambda k: (k != verdict.worst_view, differing[k].peld_floor - differing[k].peld),
+    )
+    gray = np.mean(scored.view_values([TINT])[TINT] == 0) if TINT in verdict.views else 0
+    for name in order:
+        if VIEWS[name].needs_colour and gray >= 0.5:
+            yield f"colours are duller than real ones: {gray:.0%} of the images are gray"
+        else:
+            yield _in_words(_WORDS[name], differing[name], scored)
+
+
+def _in_words(words: _Words, view: ViewResult, scored: ScoredSet) -> str:
+    if scored.origin and scored.origin.preprocessing.is_text:
+        words = _Words(
+            "how predictable they are",
+            "the passages are more predictable than real ones",
+            "the passages are less predictable than real ones",
+        )
+    sds, ratio = abs(view.shift_sds), view.spread_ratio
+    if sds < _PLAIN_SDS and ratio < NARROW:
+        return f"they are too alike in {words.subject}, with {ratio:.2f} times the real spread"
+    if sds < _PLAIN_SDS and ratio > BROAD:
+        return f"they are too varied in {words.subject}, with {ratio:.2f} times the real spread"
+    if not sds >= SHIFTED_SDS:
+        return f"they are distributed unlike real ones in {words.subject}"
+    return words.if_higher if view.shift_sds > 0 else words.if_lower
+
+
+def _borders(scored: ScoredSet, reference: ScoredSet) -> Iterator[str]:
+    count = len(scored)
+    if bordered := scored.bordered:
+        usual = (reference.bordered or 0) / len(reference)
+        if bordered / count > usual + max(_NOTABLE_SHARE, _SHARE_SDS * np.sqrt(usual / count)):
+            advice = "" if scored.is_trimmed else "; --trim scores what is inside"
+            yield f"{bordered / count:.0%} have flat borders{advice}"
+
+
+def _counts(scored: ScoredSet) -> Iterator[str]:
+    copies = len(scored.copies.repeats) if scored.copies else 0
+    for count, one, several in (
+        (scored.blanks, "is a blank frame", "are blank frames"),
+        (copies, "is an exact copy of another", "are exact copies of others"),
+    ):
+        if count:
+            share = f" ({count / len(scored):.0%})" if 100 * count >= len(scored) else ""
+            yield f"{count:,}{share} {one if count == 1 else several}"
+
+
+def _limits(verdict: Verdict, own: Side, real: Side) -> Iterator[str]:
+    scored, reference = own.scored, real.scored
+    if verdict.regime == Regime.TOO_FEW.label:
+        which, side = (
+            ("the set", own) if own.independent <= real.independent else ("the reference", real)
+        )
+        yield (
+            f"{which} is worth {side.independent:,} independent image(s), and a match needs "
+            f"{ENOUGH} that are large enough"
+        )
+    if verdict.regime == Regime.TOO_SMALL.label:
+        yield "most images of one side are too small; give a --reference of the same size"
+    if not (scored.views and reference.views):
+        if not (scored.origin and scored.origin.preprocessing.is_text):
+            yield f"only one view was judged, the whole image, as {_lacking(scored, reference)}"
+    elif verdict.views:
+        yield from _unseen(verdict, own, real)
+
+
+def _lacking(scored: ScoredSet, reference: ScoredSet) -> str:
+    if scored.origin is None or reference.origin is None:
+        return "plain scores have no others"
+    if not reference.views:
+        return "the reference has no others; with most scorers, a --reference of images gives them"
+    return "the set was scored without the others; a new table would have them"
+
+
+def _unseen(verdict: Verdict, own: Side, real: Side) -> Iterator[str]:
+    assert own.scored.origin is not None
+    side = min(own.scored.origin.preprocessing.image_shape[:2])
+    name = DETAIL if WHOLE in verdict.views else WHOLE
+    what = "fine detail" if name == DETAIL else "the paper's view of the whole image"
+    needs = f"{side * VIEWS[name].needs:.0f} pixels"
+    if name not in verdict.views:
+        is_own = np.max(own.scored.reach) < VIEWS[name].needs  # type: ignore[arg-type]
+        yield f"{what} was not judged, as the {'' if is_own else 'real '}images are under {needs}"
+    elif (share := verdict.views[name].n / len(own.scored)) < NEARLY_ALL:
+        yield f"{what} was judged only on the {share:.0%} that reach {needs}"
+    if TINT not in verdict.views:
+        yield "colour was not judged, as the real images are gray"
