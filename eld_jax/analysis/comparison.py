@@ -19,7 +19,7 @@ from eld_jax.analysis.ranking import (
 from eld_jax.analysis.reading import Reading
 from eld_jax.analysis.reasons import reasons
 from eld_jax.analysis.sets import Scored, Sets
-from eld_jax.analysis.verdict import Side, ViewResult, judge
+from eld_jax.analysis.verdict import Side, ViewResult, judge, read_ahead
 from eld_jax.arguments import checked
 from eld_jax.errors import InputError
 from eld_jax.measures.scorers.choice import ScorerLike
@@ -131,6 +131,7 @@ def compare(
 
 def summarise_set(scored: Scored, seed: int, group: str | None = None) -> Comparison:
     candidate, y = scored.candidate, scored.reference.energies
+    read_ahead(scored)
     own = Side.of(candidate, group)
     real = Side.of(scored.reference, GROUP if GROUP in scored.reference.columns else group)
     # A reference with only a few values of the column is made of classes, not of related images.

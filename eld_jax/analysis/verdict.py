@@ -12,7 +12,7 @@ from eld_jax.analysis.sizes import NEARLY_ALL, Mask, Parts, Sizes, parts_for
 from eld_jax.stats.mismatch import Interval, Term, mismatch
 from eld_jax.stats.repeats import joined_groups
 from eld_jax.stats.summary import ENOUGH, Regime, Shape, Summary, mismatch_regime, shape_of
-from eld_jax.stats.uncertainty.joint import Sample, ordered, resample_together
+from eld_jax.stats.uncertainty.joint import Sample, ordered, resample_together, thinned
 from eld_jax.table.scored_set import ScoredSet
 from eld_jax.table.views import TINT, VIEWS, WHOLE, View
 from eld_jax.threads import available_cores, in_order
@@ -81,7 +81,21 @@ class _Seen(NamedTuple):
 
     values: tuple[np.ndarray, np.ndarray]
     ordered: tuple[np.ndarray, np.ndarray]
+    counts: tuple[int, int]
     shape: Shape
+
+
+def read_ahead(scored: Scored) -> None:
+    """Counting the copies of a large set takes about as long as reading its other columns."""
+    own = scored.candidate
+    usual = [k for k in own.views if k in scored.reference.views and not VIEWS[k].replaces]
+    if len(own) > _ROWS_FOR_THREADS:
+        jobs = (
+            lambda: own.copies,
+            lambda: own.view_values(usual),
+            lambda: (own.reach, own.blanks, own.bordered),
+        )
+        list(in_order(jobs, len(jobs)))
 
 
 def judge(scored: Scored, own: Side, real: Side, alone: Summary, seed: int) -> Verdict:
@@ -98,6 +112,7 @@ def judge(scored: Scored, own: Side, real: Side, alone: Summary, seed: int) -> V
         Sample(
             [each.values[index] for each in seen.values()],
             [each.ordered[index] for each in seen.values()],
+            [each.counts[index] for each in seen.values()],
             side.scored.draws,
             side.scored.energies,
             side.groups,
@@ -109,7 +124,7 @@ def judge(scored: Scored, own: Side, real: Side, alone: Summary, seed: int) -> V
     is_alone = is_alone and parts[WHOLE].candidate is None and parts[WHOLE].reference is None
     views, terms = {}, {}
     for (name, each), floor, change in zip(seen.items(), floors.tolist(), changes, strict=True):
-        shares = len(each.ordered[0]) / len(own.scored), len(each.ordered[1]) / len(real.scored)
+        shares = each.counts[0] / len(own.scored), each.counts[1] / len(real.scored)
         is_enough = min(shares[0] * own.independent, shares[1] * real.independent) >= ENOUGH - 1e-9
         floor = float(alone.peld_floor) if is_alone else parts[name].raised(floor)
         views[name] = _result(VIEWS[name], each, parts[name], floor, scored, is_enough)
@@ -151,7 +166,9 @@ def _see(x: np.ndarray, y: np.ndarray, parts: Parts) -> _Seen | None:
         for values, mask in ((x, parts.candidate), (y, parts.reference))
     )
     own, real = ordered(x), ordered(y)
-    return _Seen((x, y), (own, real), shape_of(own, real)) if len(own) and len(real) else None
+    if not (len(own) and len(real)):
+        return None
+    return _Seen((x, y), (thinned(own), thinned(real)), (len(own), len(real)), shape_of(own, real))
 
 
 def _result(
@@ -165,8 +182,8 @@ def _result(
         regime = Regime.BROAD_SHIFTED
     factor, unit = (scored.factor, scored.unit) if view.name == WHOLE else (1, view.unit)
     return ViewResult(
-        n=len(seen.ordered[0]),
-        n_reference=len(seen.ordered[1]),
+        n=seen.counts[0],
+        n_reference=seen.counts[1],
         peld=float(shape.peld),
         peld_floor=floor,
         shift=float(shape.shift) * factor,

@@ -21,6 +21,8 @@ from eld_jax.sources.skipped import Skipped, report_skipped
 _WAITING_SHARE = 0.1
 _MEMORY_SECONDS = 5
 _STEPS_IN_FLIGHT = 2
+# Only a cheap network has large batches on a CPU. Several make a step, to share its own cost.
+_CHEAP_BATCH, _CHEAP_STEP = 128, 1024
 
 
 class Measured(NamedTuple):
@@ -73,6 +75,7 @@ def run_measures(
     kept = list(dict.fromkeys(each.preparation for each in on_devices.values()))
     work = Work(source.name, source.options, list(on_hosts.values()), kept)
     size = max((each.function.batch_size for each in on_devices.values()), default=0)
+    size *= max(1, _CHEAP_STEP // size) if size >= _CHEAP_BATCH else 1
     places = [[*on_hosts, *on_devices].index(key) for key in keys]
     started: deque[tuple[Worked, list[Callable[[], Columns]]]] = deque()
     clock = None
@@ -133,7 +136,7 @@ def _start(measure: DeviceMeasure, kept: Kept) -> Callable[[], Columns]:
         return wait
 
     def with_gaps(values: np.ndarray) -> np.ndarray:
-        column = np.full(len(has_pixels), np.nan, values.dtype)
+        column = np.full((len(has_pixels), *values.shape[1:]), np.nan, values.dtype)
         column[has_pixels] = values
         return column
 

@@ -22,7 +22,7 @@ from eld_jax.decode.views import Detail
 from eld_jax.errors import InputError, Unreadable
 from eld_jax.measures.base import Columns, HostMeasure
 from eld_jax.pipeline.processes import WorkerDied, WorkerProcess
-from eld_jax.sources.base import PIECE_BYTES, Piece, Request, Shard, Source
+from eld_jax.sources.base import Piece, Request, Shard, Source
 from eld_jax.sources.options import ReadOptions
 from eld_jax.sources.skipped import Skipped
 from eld_jax.threads import available_cores, in_order
@@ -31,7 +31,7 @@ from eld_jax.threads import available_cores, in_order
 # to start, so they come in once a source has proved large.
 IMAGES_BEFORE_PROCESSES = 4096
 _FEW_CORES = 3
-_MOST_PER_PIECE = 512
+_MOST_PER_PIECE, _PIXEL_BYTES = 512, 3 * 2**21
 
 
 @dataclass(frozen=True)
@@ -110,7 +110,7 @@ class Work:
 def work_through(source: Source, work: Work, *, ahead: int = 0) -> Iterator[Worked | Skipped]:
     """In the source's order. `ahead` images or more are kept in progress."""
     values = sum(int(np.prod(each.image_shape)) for each in work.preparations)
-    most = min(max(PIECE_BYTES // values, 1), _MOST_PER_PIECE)
+    most = min(max(_PIXEL_BYTES // values, 1), _MOST_PER_PIECE)
     window = 2 * available_cores() + -(-ahead // most)
     pending: deque[tuple[Shard, Future[Worked]]] = deque()
     damaged = None

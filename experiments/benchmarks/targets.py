@@ -39,9 +39,8 @@ Imagelab(data_path=sys.argv[1], verbose=False).find_issues(verbose=False)
 _MAIN_PROCESS = """
 import sys, time, numpy, eld_jax
 from eld_jax.measures.compiled import Compiled
-Compiled.start = lambda _, pixels: lambda: {
-    "energy": numpy.zeros(len(pixels), "f4"), "coarse": numpy.zeros((len(pixels), 7), "f4")
-}
+shapes = {"energy": (), "coarse": (7,)}
+Compiled.start = lambda c, x: lambda: {c._name: numpy.zeros((len(x), *shapes[c._name]), "f4")}
 scorer = eld_jax.load_scorer(batch_size=4096)
 eld_jax.compare(numpy.zeros((1, 64, 64, 3)), scorer=scorer)  # So that imports are not counted.
 start = time.process_time()

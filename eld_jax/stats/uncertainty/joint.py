@@ -31,25 +31,22 @@ class Sample(NamedTuple):
     """
     Attributes:
         values: For each view. NaN where an image takes no part in it.
-        ordered: Those that are not NaN, sorted.
+        ordered: Those that are not NaN, sorted and perhaps `thinned`.
+        counts: How many are not NaN.
         draws: How many independent images the whole sample is worth, but for its groups.
         order: A value for each image that does not depend on its row, such as its energy.
     """
 
     values: Sequence[Float[np.ndarray, " n"]]
     ordered: Sequence[Float[np.ndarray, " k"]]
+    counts: Sequence[int]
     draws: int
     order: Float[np.ndarray, " n"]
     groups: Int[np.ndarray, " n"] | None = None
 
-    @classmethod
-    def of(cls, values: Sequence[np.ndarray], groups: np.ndarray | None = None) -> "Sample":
-        """Of images that are not copies of each other."""
-        return cls(values, [*map(ordered, values)], len(values[0]), values[0], groups)
-
     @property
     def view_draws(self) -> PerView:
-        shares = np.array([len(each) for each in self.ordered]) / len(self.order)
+        shares = np.array(self.counts) / len(self.order)
         return np.maximum(self.draws * shares, 1)
 
 
@@ -68,6 +65,12 @@ class JointUncertainty(NamedTuple):
 def ordered(values: Float[np.ndarray, " n"]) -> Float[np.ndarray, " k"]:
     values = np.sort(values)
     return values[: values.searchsorted(np.float32(np.nan))]
+
+
+def thinned(values: Float[np.ndarray, " n"]) -> Float[np.ndarray, " k"]:
+    """Enough of some sorted values to give their quantiles."""
+    step = -(-len(values) // _MOST_RANKED)
+    return values[step // 2 :: step].copy()
 
 
 def resample_together(candidate: Sample, reference: Sample, seed: int) -> JointUncertainty:
@@ -89,7 +92,7 @@ def resample_together(candidate: Sample, reference: Sample, seed: int) -> JointU
             floors, _floors(matched, real, alike if candidate.groups is None else own)
         )
 
-    lot = xxhash.xxh3_64_intdigest(candidate.ordered[0][:_MOST_RANKED].tobytes())
+    lot = xxhash.xxh3_64_intdigest(candidate.ordered[0].tobytes())
     shuffled = np.random.default_rng(lot).permutation(own.shape[1])[:BOOTSTRAP_DRAWS]
     changes = []
     for x, y, *noise in zip(
@@ -145,8 +148,8 @@ def _representatives(sample: Sample) -> Int[np.ndarray, " k"]:
 
     total = len(sample.order)
     rows = spread(np.arange(0, total, -(-total // _MOST_RANKED)), _UNITS)
-    for values, own in zip(sample.values, sample.ordered, strict=True):
-        if np.count_nonzero(~np.isnan(values[rows])) < min(len(own), _LEAST_PER_VIEW):
+    for values, count in zip(sample.values, sample.counts, strict=True):
+        if np.count_nonzero(~np.isnan(values[rows])) < min(count, _LEAST_PER_VIEW):
             more = spread(np.flatnonzero(~np.isnan(values)), _LEAST_PER_VIEW)
             rows = np.append(rows, more[~np.isin(more, rows)])
     return rows
@@ -168,7 +171,7 @@ def _of_groups(sample: Sample, seed: int, side: int) -> Strays:
 def _cells(values: np.ndarray, own: np.ndarray) -> Int[np.ndarray, " n"]:
     """Each value's place among the quantiles of the sorted `own`. NaN lies past the last."""
     edges = own[(np.arange(1, _CELLS + 1) * len(own) - 1) // _CELLS]
-    return edges.searchsorted(values).astype(np.int8)
+    return np.where(np.isnan(values), _CELLS, edges[:-1].searchsorted(values)).astype(np.int8)
 
 
 def _strays(cells: list[np.ndarray], units: np.ndarray, weights: np.ndarray) -> Strays:
