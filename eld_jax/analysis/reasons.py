@@ -12,6 +12,8 @@ from eld_jax.table.scored_set import ScoredSet
 from eld_jax.table.views import DETAIL, TINT, VIEWS, WHOLE
 
 _MOST_DIFFERENCES = 3
+# A small pELD that is under this many times its floor may well be chance.
+_SLIGHT, _SLIGHT_PELD = 1.25, 0.1
 # A shift of this many SDs is easier to see in the images than their spread is.
 _PLAIN_SDS = 0.4
 # Some real photographs have borders too, so a share is notable only this far above theirs.
@@ -95,7 +97,9 @@ def _differences(verdict: Verdict, scored: ScoredSet) -> Iterator[str]:
         if VIEWS[name].needs_colour and gray >= 0.5:
             yield f"colours are duller than real ones: {gray:.0%} of the images are gray"
         else:
-            yield _in_words(_WORDS[name], differing[name], scored)
+            view = differing[name]
+            is_slight = view.peld < _SLIGHT * view.peld_floor and view.peld < _SLIGHT_PELD
+            yield _in_words(_WORDS[name], view, scored) + " (only slightly)" * is_slight
 
 
 def _in_words(words: _Words, view: ViewResult, scored: ScoredSet) -> str:

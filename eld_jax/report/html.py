@@ -35,7 +35,7 @@ ul { margin: 0.3em 0; padding-left: 1.2em }
 .scroll td:not(.number) { max-width: 28em; overflow: hidden; text-overflow: ellipsis }
 .number { text-align: right }
 .row { display: grid; grid-template-columns: repeat(auto-fit, minmax(260px, 1fr)); gap: 8px }
-.wide { overflow-x: auto }
+.wide { margin-top: 1.5em }
 .wide img { width: 760px }
 .gallery { display: grid; grid-template-columns: repeat(12, 1fr); gap: 6px; margin-top: 10px }
 .gallery figure { margin: 0; text-align: center; font-size: 12px; color: #555 }
