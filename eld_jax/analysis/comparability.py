@@ -69,17 +69,18 @@ def _differ_in_scale(x: np.ndarray, y: np.ndarray) -> bool:
 
 def notice_upscaling(candidate: ScoredSet, reference: ScoredSet) -> None:
     for small, other in ((candidate, reference), (reference, candidate)):
-        if small.origin is None or (reach := small.reach) is None or other.reach is None:
+        if small.origin is None or (reach := small.reach) is None or reach.min() >= 1:
             continue
-        if reach.min() >= 1:
-            continue
-        usual = min(1, np.median(other.reach))
-        upscaled, other_share = reach[reach < usual], np.mean(other.reach < usual)
+        theirs = np.ones(1) if other.reach is None else other.reach
+        usual = min(1, np.median(theirs))
+        upscaled, other_share = reach[reach < usual], np.mean(theirs < usual)
         if (share := len(upscaled) / len(reach)) >= other_share + _NOTABLE_UPSCALED_SHARE:
-            side = np.median(upscaled) * min(small.origin.preprocessing.image_shape[:2])
+            size = small.origin.preprocessing.size_at(float(np.median(upscaled)))
+            unlike, advice = "unlike those of", "The verdict of eld compare upscales nothing"
+            if other.reach is None:
+                unlike, advice = "perhaps unlike those of", "Plain scores do not say their size"
             notice(
-                f"{small.name}: for pELD, {share:.0%} of the images were upscaled, from about "
-                f"{side:.0f} pixels, unlike those of {other.name}. Upscaling alone makes "
-                "images look smooth, so pELD needs a reference of the same size. The verdict "
-                "upscales nothing"
+                f"{small.name}: for their energies, {share:.0%} of the images were upscaled, from "
+                f"about {size}, {unlike} {other.name}. Upscaling alone makes images look smooth, "
+                f"so pELD needs a reference of the same size. {advice}"
             )

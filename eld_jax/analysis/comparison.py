@@ -23,7 +23,7 @@ from eld_jax.analysis.verdict import Side, ViewResult, judge, read_ahead
 from eld_jax.arguments import checked
 from eld_jax.errors import InputError
 from eld_jax.measures.scorers.choice import ScorerLike
-from eld_jax.notices import keeping_notices
+from eld_jax.notices import keeping_notices, notice
 from eld_jax.stats.distances.agreement import Agreement, rank_agreement
 from eld_jax.stats.mismatch import Term
 from eld_jax.stats.samples import on_host
@@ -123,9 +123,11 @@ def compare(
                 by_scorer[0].column(group)
             for parts in zip(*(each.split(by) for each in by_scorer), strict=True):
                 table.append([summarise_set(part, how.seed, group) for part in parts])
-    if series and len({re.sub(r"\d+", "", rows[0].name) for rows in table}) == 1:
-        table.sort(key=lambda rows: natural_order(rows[0].name))
-    columns = [_ranked(column, series, tuple(notices)) for column in zip(*table, strict=True)]
+        if series and len({re.sub(r"\d+", "", rows[0].name) for rows in table}) == 1:
+            table.sort(key=lambda rows: natural_order(rows[0].name))
+        trends = [_trend_of(column) if series else None for column in zip(*table, strict=True)]
+    pairs = zip(zip(*table, strict=True), trends, strict=True)
+    columns = [_ranked(column, along, tuple(notices)) for column, along in pairs]
     return _with_agreement([*zip(*columns, strict=True)]) if len(scorers) > 1 else columns[0]
 
 
@@ -164,11 +166,21 @@ def summarise_set(scored: Scored, seed: int, group: str | None = None) -> Compar
     )
 
 
-def _ranked(rows: Sequence[Comparison], series: bool, notices: tuple[str, ...]) -> list[Comparison]:
+def _trend_of(rows: Sequence[Comparison]) -> Trend | None:
+    if len(rows) > 1 and have_shared_views(rows):
+        return trend(rows)
+    unjudged = ", ".join(row.name for row in rows if not row.views)
+    cause = f"no view applies to {unjudged}" if unjudged else "it needs two sets that share a view"
+    notice(f"the series has no trend, as {cause}")
+    return None
+
+
+def _ranked(
+    rows: Sequence[Comparison], along: Trend | None, notices: tuple[str, ...]
+) -> list[Comparison]:
     others = [row for row in rows if row.mismatch is not None]
     if len(others) > MOST_PAIRED:
         others = [min(others, key=lambda row: row.mismatch or 0)]
-    along = trend(rows) if series else None
 
     def versus(row: Comparison) -> dict[str, Contrast]:
         rivals = (each for each in others if each is not row and have_shared_views([row, each]))

@@ -22,7 +22,8 @@ from eld_jax.sources.locate import as_location
 from eld_jax.sources.options import ReadOptions
 from eld_jax.sources.sampling import Sampling
 from eld_jax.table.originals import Originals
-from eld_jax.table.scored_set import Rows, ScoredSet, hash_words
+from eld_jax.table.scored_set import ScoredSet
+from eld_jax.table.store import Rows, hash_words
 
 Features = Float32[np.ndarray, "n d"]
 

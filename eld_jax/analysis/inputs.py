@@ -28,7 +28,8 @@ from eld_jax.table.plain.scores import (
     read_plain_scores,
 )
 from eld_jax.table.reader import read_table
-from eld_jax.table.scored_set import ScoredSet, Store
+from eld_jax.table.scored_set import ScoredSet
+from eld_jax.table.store import Store
 
 
 def open_input(

@@ -23,7 +23,8 @@ from eld_jax.pipeline.scoring import score_source, views_of
 from eld_jax.sources.formats.memory import from_memory
 from eld_jax.sources.sampling import Sampling
 from eld_jax.stats.arrays import is_traced
-from eld_jax.table.scored_set import ScoredSet, Store
+from eld_jax.table.scored_set import ScoredSet
+from eld_jax.table.store import Store
 
 _NAME = "the batches"
 
@@ -55,8 +56,8 @@ class _Tally:
         self.parts.append(scored.store.measured())
 
     def add_later(self, images: jax.Array, mask: jax.Array | None) -> None:
-        """From a compiled program, which must not wait for another one."""
-        self._waiting.append(self._thread.submit(self.add, *jax.tree.map(np.array, (images, mask))))
+        """From a compiled program. Even reading the arrays here could wait for its own thread."""
+        self._waiting.append(self._thread.submit(self.add, images, mask))
 
     def settled(self) -> list[pa.Table]:
         jax.effects_barrier()
@@ -84,7 +85,8 @@ class PeldMetric(nnx.Metric):
     """
 
     def __init__(self, scorer: ScorerLike = None, *, argname: str = "images", **reading: Any):
-        how = Reading(**reading)
+        if (how := Reading(**reading)).limit is not None:
+            raise InputError("a PeldMetric takes no limit: it counts every image that it is shown")
         self.argname, self._tally = argname, nnx.static(_Tally(scorer, how))
 
     def update(self, images: Any = None, *, mask: Any = None, **others: Any) -> None:  # type: ignore[override]
@@ -106,8 +108,8 @@ class PeldMetric(nnx.Metric):
             raise InputError(f"a PeldMetric merges with another, not with {type(other).__name__}")
         own, theirs = self._tally, other._tally
         check_origins([("this metric", own.scorer.origin), ("the other", theirs.scorer.origin)])
-        if own.with_views != theirs.with_views:
-            raise InputError("only one of these metrics has the views")
+        if (own.with_views, own.reading.trim) != (theirs.with_views, theirs.reading.trim):
+            raise InputError("these metrics differ in their views, or in trim")
         own.settled().extend([*theirs.settled()])
         return self
 

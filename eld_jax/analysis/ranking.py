@@ -38,13 +38,14 @@ class Trend:
     Attributes:
         interval: 95%, for the `slope`.
         direction: `closer` or `further`. None if the interval holds 0.
-        best: The name of the set with the least mismatch.
+        best: The name of the set with the least mismatch, and `best_index` its place from 0.
     """
 
     slope: float
     interval: Interval
     direction: str | None
     best: str
+    best_index: int
     views: tuple[str, ...]
 
 
@@ -52,7 +53,8 @@ def contrast(first: "Comparison", second: "Comparison") -> Contrast:
     """For two results of `compare` or of a `PeldMetric`, against one reference."""
     views, estimates = _estimates([first, second])
     difference = combined(estimates, [1, -1])
-    closer = _by_sign(difference.interval, first.name, second.name)
+    names = (first.name, second.name) if first.name != second.name else ("the first", "the second")
+    closer = _by_sign(difference.interval, *names)
     return Contrast(difference.value, difference.interval, closer, views)
 
 
@@ -61,9 +63,9 @@ def trend(series: Sequence["Comparison"]) -> Trend:
     if not isinstance(series, Sequence) or len(series) < 2:
         raise InputError("a trend needs a series of two or more sets")
     views, estimates = _estimates(series)
-    fitted, best = slope(estimates), series[int(np.argmin([each.value for each in estimates]))]
+    fitted, best = slope(estimates), int(np.argmin([each.value for each in estimates]))
     direction = _by_sign(fitted.interval, "closer", "further")
-    return Trend(fitted.value, fitted.interval, direction, best.name, views)
+    return Trend(fitted.value, fitted.interval, direction, series[best].name, best, views)
 
 
 def have_shared_views(rows: Sequence["Comparison"]) -> bool:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from eld_jax.analysis.sizes import NEARLY_ALL
-from eld_jax.analysis.verdict import Side, Verdict, ViewResult
+from eld_jax.analysis.verdict import Side, Verdict, ViewResult, unjudged
 from eld_jax.stats.summary import BROAD, ENOUGH, NARROW, SHIFTED_SDS, Regime
 from eld_jax.table.scored_set import ScoredSet
 from eld_jax.table.views import DETAIL, TINT, VIEWS, WHOLE
@@ -54,7 +54,7 @@ _WORDS = {
     "structure": _Words(
         "their mix of edges and flat areas",
         "flat areas and hard edges are more common than in real images, as in graphics",
-        "edges and flat areas are missing, as in random texture",
+        "they have less structure than real images, as random texture and lone symbols do",
     ),
     "colourfulness": _Words(
         "how colourful they are",
@@ -130,52 +130,58 @@ def _borders(scored: ScoredSet, reference: ScoredSet) -> Iterator[str]:
 
 def _counts(scored: ScoredSet) -> Iterator[str]:
     copies = len(scored.copies.repeats) if scored.copies else 0
-    for count, one, several in (
-        (scored.blanks, "is a blank frame", "are blank frames"),
-        (copies, "is an exact copy of another", "are exact copies of others"),
-    ):
-        if count:
-            share = f" ({count / len(scored):.0%})" if 100 * count >= len(scored) else ""
-            yield f"{count:,}{share} {one if count == 1 else several}"
+    if blanks := scored.blanks:
+        yield f"{_amount(blanks, scored)} {'a blank frame' if blanks == 1 else 'blank frames'}"
+    if copies:
+        kind = "an exact copy of another" if copies == 1 else "exact copies of others"
+        yield f"{_amount(copies, scored)} {kind}"
+
+
+def _amount(count: int, scored: ScoredSet) -> str:
+    share = f" ({count / len(scored):.0%})" if 100 * count >= len(scored) else ""
+    return f"{count:,}{share} {'is' if count == 1 else 'are'}"
 
 
 def _limits(verdict: Verdict, own: Side, real: Side) -> Iterator[str]:
     scored, reference = own.scored, real.scored
-    if verdict.regime == Regime.TOO_FEW.label:
-        which, side = (
-            ("the set", own) if own.independent <= real.independent else ("the reference", real)
-        )
-        yield (
-            f"{which} is worth {side.independent:,} independent image(s), and a match needs "
-            f"{ENOUGH} that are large enough"
-        )
-    if verdict.regime == Regime.TOO_SMALL.label:
-        yield "most images of one side are too small; give a --reference of the same size"
+    few = [(name, s) for name, s in (("set", own), ("reference", real)) if s.independent < ENOUGH]
+    for name, side in few:
+        amount = "1 image" if side.independent == 1 else f"{side.independent} independent images"
+        yield f"the {name} is worth only {amount}, and a match needs {ENOUGH}"
+    if verdict.regime == Regime.TOO_FEW.label and not few:
+        yield f"no view has {ENOUGH} independent images on both sides"
+    if not verdict.views:
+        yield "the images of one side are too small for any view; give a --reference of their size"
+    elif unseen := round(len(scored) * unjudged(verdict.views, own, real)[0]):
+        yield f"{_amount(unseen, scored)} too small for every view, and went unjudged"
+    if scored.origin and scored.origin.preprocessing.is_text:
+        return
     if not (scored.views and reference.views):
-        if not (scored.origin and scored.origin.preprocessing.is_text):
-            yield f"only one view was judged, the whole image, as {_lacking(scored, reference)}"
+        yield f"there is only one view, the whole image, as {_lacking(scored, reference)}"
     elif verdict.views:
-        yield from _unseen(verdict, own, real)
+        yield from _unseen(verdict, own.scored)
 
 
 def _lacking(scored: ScoredSet, reference: ScoredSet) -> str:
     if scored.origin is None or reference.origin is None:
         return "plain scores have no others"
-    if not reference.views:
-        return "the reference has no others; with most scorers, a --reference of images gives them"
-    return "the set was scored without the others; a new table would have them"
+    if not (reference.views or reference.has_images):
+        return "the scorer's reference has no others; a --reference of images may give them"
+    return "the others were not scored: --no-views, tables of format 1 and some scorers lack them"
 
 
-def _unseen(verdict: Verdict, own: Side, real: Side) -> Iterator[str]:
-    assert own.scored.origin is not None
-    side = min(own.scored.origin.preprocessing.image_shape[:2])
+def _unseen(verdict: Verdict, scored: ScoredSet) -> Iterator[str]:
+    assert scored.origin is not None
+    assert scored.reach is not None
     name = DETAIL if WHOLE in verdict.views else WHOLE
     what = "fine detail" if name == DETAIL else "the paper's view of the whole image"
-    needs = f"{side * VIEWS[name].needs:.0f} pixels"
+    needs = scored.origin.preprocessing.size_at(VIEWS[name].needs)
     if name not in verdict.views:
-        is_own = np.max(own.scored.reach) < VIEWS[name].needs  # type: ignore[arg-type]
+        is_own = scored.reach.max() < VIEWS[name].needs
         yield f"{what} was not judged, as the {'' if is_own else 'real '}images are under {needs}"
-    elif (share := verdict.views[name].n / len(own.scored)) < NEARLY_ALL:
+    elif (share := verdict.views[name].n / len(scored)) < NEARLY_ALL:
         yield f"{what} was judged only on the {share:.0%} that reach {needs}"
+    if name == DETAIL and verdict.views[WHOLE].n > np.count_nonzero(scored.reach >= 1):
+        yield "both sides are smaller than the scorer's input, and were enlarged alike"
     if TINT not in verdict.views:
         yield "colour was not judged, as the real images are gray"

@@ -37,6 +37,12 @@ class Sizes(NamedTuple):
     def share_under(self, reach: float | np.ndarray) -> np.ndarray:
         return self.below[self.distinct.searchsorted(np.float32(reach))]
 
+    def nearness(self, view: View) -> float:
+        """Of those that are large enough: 1 if they only just are, and 0 if far larger."""
+        ratios = self.distinct / view.needs
+        each = ((view.near - ratios) / (view.near - 1)).clip(0, 1)
+        return float(np.average(each, weights=np.diff(self.below) * (ratios >= 1)))
+
     def at_least(self, reach: float) -> Mask | None:
         return self.reach >= reach if self.reach is not None and self.share_under(reach) else None
 
@@ -78,12 +84,8 @@ def parts_for(view: View, candidate: Sizes, reference: Sizes) -> Parts | None:
     # The reference's large images are what real ones look like, unless they are a special few.
     spare = 1 - NEARLY_ALL if own > real else 0
     overlap = min(1.0, 1 + spare - gap(own, real) / max(own, real))
-    near = (
-        float(np.diff(each.share_under(np.array([1, view.near]) * view.needs))[0]) / share
-        for each, share in ((candidate, own), (reference, real))
-    )
-    masks = candidate.at_least(view.needs), reference.at_least(view.needs)
-    return Parts(*masks, overlap, view.leeway * gap(*(min(each, 1.0) for each in near)))
+    leeway = view.leeway * gap(candidate.nearness(view), reference.nearness(view))
+    return Parts(candidate.at_least(view.needs), reference.at_least(view.needs), overlap, leeway)
 
 
 def _as_small(view: View, candidate: Sizes, reference: Sizes) -> bool:

@@ -13,12 +13,15 @@ from eld_jax.stats.mismatch import Interval, Term, mismatch
 from eld_jax.stats.repeats import joined_groups
 from eld_jax.stats.summary import ENOUGH, Regime, Shape, Summary, mismatch_regime, shape_of
 from eld_jax.stats.uncertainty.joint import Sample, ordered, resample_together, thinned
+from eld_jax.stats.uncertainty.resampling import ROUNDING
 from eld_jax.table.scored_set import ScoredSet
 from eld_jax.table.views import TINT, VIEWS, WHOLE, View
 from eld_jax.threads import available_cores, in_order
 
 # Views that are about as far over their floors tie, and the earlier one is named.
 _TIE = 0.02
+# Fewer real images than this do not show how much they vary.
+_LEAST_REAL = 5
 _ROWS_FOR_THREADS = 100_000
 
 
@@ -127,20 +130,18 @@ def judge(scored: Scored, own: Side, real: Side, alone: Summary, seed: int) -> V
         shares = each.counts[0] / len(own.scored), each.counts[1] / len(real.scored)
         is_enough = min(shares[0] * own.independent, shares[1] * real.independent) >= ENOUGH - 1e-9
         floor = float(alone.peld_floor) if is_alone else parts[name].raised(floor)
+        floor = floor if is_alone or real.independent >= _LEAST_REAL else max(floor, 0.5 + ROUNDING)
         views[name] = _result(VIEWS[name], each, parts[name], floor, scored, is_enough)
-        terms[name] = Term(views[name].peld, shares[0], change)
+        terms[name] = Term(views[name].peld, shares[0], change, own.independent)
 
     worst = _worst(views)
-    regime = (
-        views[worst].regime if views[worst].differs else _if_none_differs(views, len(own.scored))
+    regime = views[worst].regime if views[worst].differs else _if_none_differs(views, own, real)
+    estimate = mismatch([*terms.values()])._replace(
+        margin=0.5 / min(own.independent, real.independent)
     )
-    estimate = mismatch([*terms.values()])
     low, high = alone.peld_interval.tolist() if is_alone else estimate.interval
-    # A bootstrap knows nothing of a part of the distribution that was too rare to be drawn.
-    margin = 0 if is_alone else 1 / (2 * min(own.independent, real.independent))
-    low = max(0.0, min(low, estimate.value - margin)) if views[worst].differs else 0.0
-    high = min(0.5, max(high, estimate.value + margin))
-    return Verdict(regime, views, worst, estimate.value, (low, high), terms)
+    interval = max(0.0, low) if views[worst].differs else 0.0, min(0.5, high)
+    return Verdict(regime, views, worst, estimate.value, interval, terms)
 
 
 def _supported(own: Side, real: Side) -> dict[str, Parts]:
@@ -204,8 +205,15 @@ def _worst(views: dict[str, ViewResult]) -> str:
     return next(name for name, each in excess.items() if each >= least)
 
 
-def _if_none_differs(views: dict[str, ViewResult], count: int) -> str:
-    if 2 * max(each.n for each in views.values()) < count:
+def unjudged(views: Mapping[str, ViewResult], own: Side, real: Side) -> tuple[float, float]:
+    """The share of each side that is too small for every view."""
+    most = np.max([(each.n, each.n_reference) for each in views.values()], axis=0).tolist()
+    return 1 - most[0] / len(own.scored), 1 - most[1] / len(real.scored)
+
+
+def _if_none_differs(views: dict[str, ViewResult], own: Side, real: Side) -> str:
+    unseen, unseen_real = unjudged(views, own, real)
+    if unseen > min(0.5, unseen_real + 1 - NEARLY_ALL):
         return Regime.TOO_SMALL.label
     is_matched = any(each.regime == Regime.MATCHED.label for each in views.values())
     return (Regime.MATCHED if is_matched else Regime.TOO_FEW).label

@@ -18,7 +18,8 @@ from eld_jax.errors import InputError
 from eld_jax.measures.encoders import ResNetEncoder
 from eld_jax.sources.sampling import Sampling
 from eld_jax.stats.features.metrics import fid_weights
-from eld_jax.table.scored_set import Rows, ScoredSet
+from eld_jax.table.scored_set import ScoredSet
+from eld_jax.table.store import Rows
 
 
 @dataclass(frozen=True)

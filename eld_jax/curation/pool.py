@@ -20,7 +20,8 @@ from eld_jax.stats.repeats import repeated_rows
 from eld_jax.stats.samples import on_host
 from eld_jax.stats.selection.shares import require_room
 from eld_jax.table.columns import Column
-from eld_jax.table.scored_set import Rows, ScoredSet, Store
+from eld_jax.table.scored_set import ScoredSet
+from eld_jax.table.store import Rows, Store
 
 NO_LABEL = "(none)"
 

@@ -43,16 +43,19 @@ def _widths(planes: Planes) -> Int[np.ndarray, "n 4"]:
     for axis in (2, 1):
         lows, highs = planes.min(axis), planes.max(axis)
         flat += [_flat_lines(lows, highs), _flat_lines(lows[:, ::-1], highs[:, ::-1])]
-    found = []
+    found, loose = [], np.zeros(len(planes), int)
     for own, beside in ((slice(0, 2), flat[2:]), (slice(2, 4), flat[:2])):
         edges = [_edge(*each, *beside) for each in zip(sides[own], flat[own], strict=True)]
+        loose += sum(
+            (lines > 0) & (edge == 0) for lines, edge in zip(flat[own], edges, strict=True)
+        )
         # Padding is even, so a side whose picture is as pale as its border follows the other.
         pair = [
             np.where(edge > 0, edge, np.minimum(lines, other) * (2 * lines > other))
             for edge, lines, other in zip(edges, flat[own], edges[::-1], strict=True)
         ]
         found += [each * (sides[own][0].shape[1] - sum(pair) >= _LEAST_LEFT) for each in pair]
-    return np.stack(found, axis=1)
+    return np.stack(found, axis=1) * (loose < 2)[:, None]  # An object may have one straight side.
 
 
 def _flat_lines(lows: UInt8[np.ndarray, "n lines"], highs: UInt8[np.ndarray, "n lines"]) -> Widths:

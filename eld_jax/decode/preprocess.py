@@ -62,6 +62,10 @@ class Preprocessing:
     def dimensions(self) -> int:
         return self.height * self.width * self.channels
 
+    def size_at(self, reach: float) -> str:
+        width, height = (f"{reach * side:.0f}" for side in (self.width, self.height))
+        return f"{width} pixels" if self.width == self.height else f"{width}x{height} pixels"
+
     def reach(self, width: Any, height: Any) -> Any:
         """The size of a picture as a multiple of this one. For one size, or for arrays of them."""
         return np.minimum(np.float32(width) / self.width, np.float32(height) / self.height)

@@ -12,7 +12,7 @@ from eld_jax.pipeline.loop import run_measures
 from eld_jax.sources.base import Source
 from eld_jax.sources.keys import Keys, among, row_keys
 from eld_jax.sources.sampling import narrowed
-from eld_jax.table.scored_set import hash_words
+from eld_jax.table.store import hash_words
 
 COLUMNS = ["id", "label", "width", "height"]
 

@@ -24,7 +24,8 @@ from eld_jax.sources.images import open_images, open_paths
 from eld_jax.sources.options import ReadOptions
 from eld_jax.sources.sampling import Sampling
 from eld_jax.sources.skipped import Skipped, report_skipped
-from eld_jax.table.scored_set import ScoredSet, Store
+from eld_jax.table.scored_set import ScoredSet
+from eld_jax.table.store import Store
 from eld_jax.table.views import STORED, VIEWS
 
 if TYPE_CHECKING:
@@ -113,7 +114,8 @@ def score_source(
         raise InputError(failure or f"{source.name} holds no images")
 
     def as_set(own: list[pa.RecordBatch], scorer: "Scorer") -> ScoredSet:
-        store = Store.of(pa.Table.from_batches(own), _reopener(source, scorer.preprocessing))
+        reopen = None if source.is_stream else _Reopener(source, scorer.preprocessing)
+        store = Store.of(pa.Table.from_batches(own), reopen)
         columns = {name: store.text(name) for name in source.options.columns}
         return ScoredSet(
             source.name,
@@ -130,14 +132,21 @@ def score_source(
     return list(map(as_set, parts, scorers))
 
 
-def _reopener(source: Source, preprocessing: Preprocessing) -> Callable[[bool], Source] | None:
-    def reopen(with_sidecars: bool) -> Source:
+@dataclasses.dataclass(frozen=True)
+class _Reopener:
+    source: Source
+    preprocessing: Preprocessing
+
+    def __call__(self, with_sidecars: bool) -> Source:
+        source = self.source
         if source.stored is None or not with_sidecars:
             return source
         options = dataclasses.replace(source.options, with_sidecars=True)
-        return cut_for(open_paths(source.stored.given, options), preprocessing)
+        return cut_for(open_paths(source.stored.given, options), self.preprocessing)
 
-    return None if source.is_stream else reopen
+    def __reduce__(self) -> tuple:
+        """A result is pickled without its images."""
+        return type(None), ()
 
 
 @checked

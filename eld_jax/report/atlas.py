@@ -25,7 +25,7 @@ from eld_jax.stats.summary import (
     shape_of,
 )
 
-_NO_DIFFERENCE = "#2b7a3d"
+_COLOURS = {"matched": "#2b7a3d", "too-few": "#777", "too-small": "#777"}
 _ZONES = {
     Regime.TOO_SMOOTH: ("#dfecf7", 0.01, 0.95, "left"),
     Regime.TOO_NOISY: ("#fbe5dc", 0.99, 0.95, "right"),
@@ -65,7 +65,7 @@ def plot_atlas(
 
     Args:
         sets: Energies by name, with their `reference`. Or what `compare` returned: each is then
-            drawn by its worst view, and in green if that shows no difference.
+            drawn by its worst view, in green if it is matched and in gray if that is unknown.
     """
     places = _of_energies(sets, reference) if isinstance(sets, Mapping) else _of_results(sets)
     shifts = np.array([each.shift for each in places])
@@ -77,13 +77,12 @@ def plot_atlas(
         axes.scatter(shifts, ratios, 9, [each.colour for each in places], alpha=0.5)
         return
     _number(axes, places, np.column_stack([shifts, ratios]))
-    names = ["real"]
     if legend and len(places) <= _MOST_NAMED:
-        names += [f"{each.number}  {each.name}" for each in places]
+        names = ["real", *(f"{each.number}  {each.name}" for each in places)]
         handles += [axes.plot([], [], "o", color=each.colour)[0] for each in places]
-    beside = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if names[1:] else {"loc": "lower left"}
-    for text in axes.legend(handles, names, frameon=False, fontsize="small", **beside).get_texts():
-        text.set_parse_math(False)
+        beside: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}
+        for text in axes.legend(handles, names, fontsize="small", **beside).get_texts():
+            text.set_parse_math(False)
 
 
 def _of_energies(sets: Mapping[str, Energies], reference: Energies | None) -> list[_Place]:
@@ -106,7 +105,7 @@ def _of_results(rows: Any) -> list[_Place]:
             row.name,
             view.shift_sds,
             view.spread_ratio,
-            SET if view.differs else _NO_DIFFERENCE,
+            _COLOURS.get(row.regime, SET),
         )
         for number, row in enumerate(rows, start=1)
         if is_on_atlas(row)

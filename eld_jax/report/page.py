@@ -150,8 +150,10 @@ def _sets(pool: Pool, rows: Sequence[Comparison], drawn: list[str], seed: int) -
     yield html.alone(html.plot(figure, "The sets by shift and spread"))
     absent = [str(number) for number, row in enumerate(rows, start=1) if not is_on_atlas(row)]
     yield html.paragraph(
-        "Each set is drawn by its worst view, and in green if that shows no difference."
-        + f" Not drawn, as no zone describes them: {', '.join(absent)}." * bool(absent)
+        "The star is the real images. Each set is drawn by its worst view, in green if it is "
+        "matched, and in gray if it has too few images or too small ones."
+        + f" Not drawn, as no zone describes them: {', '.join(absent)}."
+        * bool(absent)
     )
     yield from drawn
     if len(rows) > _MOST_DRAWN:
@@ -169,6 +171,7 @@ def _provenance(pool: Pool, seed: int) -> dict[str, object]:
         "scorer": f"{Path(origin.scorer).name}, {origin.fingerprint}" if origin else "not recorded",
         "input": origin.preprocessing if origin else "not recorded",
         "reference": f"{Path(real.name).name}, {len(real.energies):,} energies",
+        "borders": "trimmed" if all(s.candidate.is_trimmed for s in pool.sources) else "kept",
         "unit": first.unit,
         "seed": seed,
         "made": f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC, by eld-jax {version('eld-jax')}",

@@ -52,7 +52,10 @@ def print_comparisons(rows: Sequence[Comparison]) -> None:
             print(f"{inert(scorer)}, against {own[0].n_reference:,} real images:\n")
             _print_verdicts(own)
         print_table(tables.scorer_distances(rows), "")
-        print_table(tables.agreement(rows), "", "Ranking the sets takes three or more of them.")
+        is_short = len(rows) < 3 * len(columns)
+        print_table(
+            tables.agreement(rows), "", *["Agreement over the sets takes three or more."] * is_short
+        )
     whole_sets = ((row.name.removesuffix(f"/{row.subset}"), row.skipped) for row in rows)
     for name, skipped in dict.fromkeys(each for each in whole_sets if each[1]):
         print(f"{inert(name)}: {skipped:,} unreadable image(s) or damaged shard(s) skipped.")
@@ -68,6 +71,8 @@ def _print_verdicts(rows: Sequence[Comparison]) -> None:
     for name, reasons in [*blocks, ("Every set", shared)]:
         if reasons:
             print(f"{inert(name)}:", *(f"  {verdicts.as_sentence(r)}" for r in reasons), sep="\n")
+    if most and any(len(row.reasons) > most + len(shared) for row in rows):
+        print("These are each set's first reasons. --json and --report have them all.")
     if any(row.reasons for row in rows):
         print()
     if lines := verdicts.about_ranking(rows):

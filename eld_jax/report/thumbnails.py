@@ -16,7 +16,8 @@ from eld_jax.notices import notice
 from eld_jax.report import html
 from eld_jax.sources.batch import Sample
 from eld_jax.table.originals import Originals
-from eld_jax.table.scored_set import Rows, ScoredSet, Store
+from eld_jax.table.scored_set import ScoredSet
+from eld_jax.table.store import Rows, Store
 
 PERCENTILES = (1, 5, 10, 20, 30, 45, 55, 70, 80, 90, 95, 99)
 _THUMBNAIL = Preprocessing(64, 64, 3)

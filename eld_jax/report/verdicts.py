@@ -36,7 +36,10 @@ def headline(row: Comparison) -> str:
             else f"{differing} of {count} views, most in {row.worst_view}"
         )
         return f"{row.regime}. It differs from real images in {where}."
-    return f"{row.regime}. There is no verdict."
+    lacking = (
+        "are too few independent images" if row.regime == "too-few" else "are too many small images"
+    )
+    return f"{row.regime}. It is not matched, as there {lacking} to tell."
 
 
 def as_sentence(reason: str) -> str:
@@ -75,8 +78,11 @@ def _about_pair(first: Comparison, second: Comparison) -> str:
     if first.versus[second.name].difference > 0:
         first, second = second, first
     gap = second.versus[first.name]
-    is_partial = len(gap.views) < max(len(first.views), len(second.views))
-    shared = f", in the {len(gap.views)} view(s) that both have" * is_partial
+    shared = "".join(
+        f", leaving out {', '.join(unshared)}, where {row.name} differs"
+        for row in (first, second)
+        if (unshared := [k for k, view in row.views.items() if view.differs and k not in gap.views])
+    )
     figures = f"{gap.difference:.3f} (95%: {_ends(gap.interval)}){shared}"
     if gap.closer:
         return f"{first.name} is closer than {second.name}, by {figures}."

@@ -12,7 +12,8 @@ from eld_jax.sources.batch import FILE_VERSION, Sample
 from eld_jax.sources.keys import id_keys
 from eld_jax.sources.sampling import narrowed
 from eld_jax.sources.skipped import Skipped
-from eld_jax.table.scored_set import Rows, ScoredSet
+from eld_jax.table.scored_set import ScoredSet
+from eld_jax.table.store import Rows
 
 
 class Originals:

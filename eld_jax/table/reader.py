@@ -20,7 +20,8 @@ from eld_jax.table import folder as table
 from eld_jax.table.columns import Column
 from eld_jax.table.originals import Originals
 from eld_jax.table.schema import SCHEMA
-from eld_jax.table.scored_set import ScoredSet, Store
+from eld_jax.table.scored_set import ScoredSet
+from eld_jax.table.store import Store
 from eld_jax.table.views import VIEWS
 from eld_jax.threads import available_cores, in_order
 

@@ -13,8 +13,8 @@ class View(NamedTuple):
     """
     Attributes:
         needs: The least size of an image, as a multiple of the scorer's own.
-        leeway: The pELD that the choice of a resize filter can cause, in images that are under
-            `near` times that size. It was measured for the box, bicubic and Lanczos filters.
+        leeway: The pELD that the choice of a resize filter can cause in images of that size. It
+            was measured for box, bicubic and Lanczos, and falls to 0 at `near` times the size.
         replaces: It is judged only where many images are too small for this other view.
         is_roughness: Whether a higher value means a noisier image.
     """
@@ -22,7 +22,7 @@ class View(NamedTuple):
     name: str
     needs: float
     leeway: float = 0.0
-    near: float = 2.0
+    near: float = 4.0
     replaces: str | None = None
     needs_colour: bool = False
     is_roughness: bool = True

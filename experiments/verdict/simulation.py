@@ -19,7 +19,8 @@ from eld_jax.analysis.comparison import summarise_set
 from eld_jax.analysis.sets import Scored
 from eld_jax.measures.scorers import packaged
 from eld_jax.table.columns import Column
-from eld_jax.table.scored_set import ScoredSet, Store
+from eld_jax.table.scored_set import ScoredSet
+from eld_jax.table.store import Store
 from eld_jax.table.views import STORED, VIEWS
 from experiments.common import table
 

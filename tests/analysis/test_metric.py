@@ -1,4 +1,5 @@
 import json
+import os
 import pickle
 
 import jax
@@ -8,7 +9,7 @@ import pytest
 from flax import nnx
 
 from eld_jax import InputError, PeldMetric, compare
-from tests.helpers import finish, joining, photos, random_scorer, start_python
+from tests.helpers import finish, joining, photos, random_scorer, run_python, start_python
 
 REAL, IMAGES = photos(60, 64, seed=1), photos(36, 64, seed=2)
 IMAGES[5], IMAGES[6] = IMAGES[30], 0
@@ -74,6 +75,20 @@ def test_it_works_in_a_multimetric_under_jit(scorer, expected):
     assert metrics.compute() == {"loss": 1, "peld": expected}
 
 
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs Linux")
+def test_it_does_not_wait_for_itself_on_one_core(scorer_folder, expected):
+    program = """
+import os, sys
+os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+import jax, eld_jax
+from tests.analysis.test_metric import IMAGES, REAL
+metric = eld_jax.PeldMetric(sys.argv[1], reference=REAL)
+jax.lax.map(lambda batch: metric.update(batch / 255), IMAGES.reshape(4, 9, 64, 64, 3))
+print(metric.compute().mismatch)
+"""
+    assert float(run_python("-c", program, scorer_folder)) == pytest.approx(expected.mismatch)
+
+
 def test_a_fault_under_jit_is_raised_by_compute(metric):
     jax.jit(metric.update)(IMAGES / 127.5 - 1)
     with pytest.raises(InputError, match="value-range"):
@@ -86,6 +101,8 @@ def test_metrics_merge_and_pickle(metric, scorer, expected):
     other.update(IMAGES[10:])
     assert metric.merge(pickle.loads(pickle.dumps(other))).compute() == expected
     assert other.compute().n == 26
+    with pytest.raises(InputError, match="trim"):
+        metric.merge(PeldMetric(scorer, reference=REAL, trim=True))
     with pytest.raises(InputError, match="different scorers"):
         metric.merge(PeldMetric(random_scorer(seed=1), reference=REAL))
 

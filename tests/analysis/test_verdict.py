@@ -1,6 +1,8 @@
 """The verdict on sets whose answer is known by how they were made."""
 
+import dataclasses
 import json
+import pickle
 from itertools import pairwise
 
 import numpy as np
@@ -12,6 +14,8 @@ import eld_jax
 from eld_jax import InputError, compare, contrast, trend
 from eld_jax.analysis.comparison import summarise_set
 from eld_jax.analysis.sets import Scored
+from eld_jax.decode.preprocess import Preprocessing
+from experiments.does_it_help import matched_noise
 from experiments.verdict import processing, simulation
 from experiments.verdict.simulation import Draw, compared, simulated
 from tests.helpers import photos, textures, write_folder, write_parquet
@@ -84,7 +88,42 @@ def test_images_that_no_view_fits_get_no_verdict_unless_the_reference_is_as_smal
     assert (row.regime, row.views, row.mismatch, row.worst_view) == ("too-small", {}, None, None)
     alike = judged(shrunk(OTHERS, 3), reference=shrunk(REAL, 3))
     assert (list(alike.views), alike.regime) == (AT_FULL_SIZE, "matched")
-    assert judged(shrunk(OTHERS[:55], 3) + shrunk(OTHERS[55:], 64)).regime == "too-small"
+    assert (
+        "both sides are smaller than the scorer's input, and were enlarged alike" in alike.reasons
+    )
+    for count, regime in ((4, "matched"), (20, "too-small")):
+        row = judged(shrunk(OTHERS[:count], 3) + shrunk(OTHERS[count:], 64))
+        assert row.regime == regime
+        assert (
+            f"{count} ({count / 80:.0%}) are too small for every view, and went unjudged"
+            in row.reasons
+        )
+
+
+def test_a_reference_that_states_one_side_has_its_scorers_shape(scorer):
+    wide = dataclasses.replace(scorer, preprocessing=Preprocessing(8, 32))
+    images = textures(40, 32)[:, :8]
+    wide = dataclasses.replace(wide, reference=wide(images), reference_side=8)
+    assert compare(images, scorer=wide)[0].regime == "matched"
+
+
+def test_a_collapsed_set_is_neither_matched_nor_ranked(judged):
+    black, white = (judged(np.full((50, 64, 64, 3), level, np.uint8)) for level in (0, 255))
+    assert (black.regime, black.reasons[0]) == ("too-few", "50 (100%) are blank frames")
+    assert contrast(black, white).closer is None
+
+
+def test_a_series_with_a_set_that_has_no_view_keeps_its_verdicts(scorer):
+    sets = {"a": OTHERS, "b": shrunk(OTHERS, 3)}
+    rows = compare(sets, reference=REAL, scorer=scorer, series=True)
+    assert [(row.regime, row.trend) for row in rows] == [("matched", None), ("too-small", None)]
+    assert "the series has no trend, as no view applies to b" in rows[0].notices
+    assert pickle.loads(pickle.dumps(rows)) == rows
+
+
+def test_small_images_against_plain_scores_get_a_notice(scorer):
+    (row,) = compare(textures(30, 8), reference=scorer.reference, scorer=scorer)
+    assert any("100% of the images were upscaled, from about 8 pixels" in n for n in row.notices)
 
 
 def test_a_small_reference_is_not_upscaled_either(judged):
@@ -104,7 +143,7 @@ def test_the_large_images_of_a_set_need_not_be_a_sample_of_it(judged, scorer):
 def test_few_independent_images_are_too_few_unless_they_differ(judged, tmp_path):
     assert [judged(OTHERS[:n]).regime for n in (1, 19, 20)] == ["too-few", "too-few", "matched"]
     assert judged(np.tile(OTHERS[:10], (30, 1, 1, 1))).regime == "too-few"
-    assert judged(OTHERS, reference=REAL[:15]).regime == "too-few"
+    assert [judged(OTHERS, reference=REAL[:m]).regime for m in (1, 15)] == ["too-few"] * 2
     assert judged(OTHERS[:12] // 3).regime not in ("too-few", "matched")
     grouped = write_parquet(tmp_path / "a.parquet", OTHERS, prompt=np.arange(80) % 8, one=[0] * 80)
     assert [judged(grouped, group=g).regime for g in ("prompt", "one")] == ["too-few"] * 2
@@ -166,7 +205,7 @@ def test_one_view_is_said_to_be_one(eld, judged, scorer, scorer_folder, tmp_path
     )
     assert plain.views["whole"].peld_floor == plain.peld_floor
     assert plain.reasons == (
-        "only one view was judged, the whole image, as plain scores have no others",
+        "there is only one view, the whole image, as plain scores have no others",
     )
 
     folder, table = write_folder(tmp_path / "set", OTHERS[:30]), tmp_path / "table"
@@ -176,7 +215,7 @@ def test_one_view_is_said_to_be_one(eld, judged, scorer, scorer_folder, tmp_path
     row = judged(table)
     assert (row.n, list(row.views)) == (80, ["whole"])
     assert "only one view" in row.reasons[-1]
-    assert "a --reference of images gives them" in compare(OTHERS, scorer=scorer)[0].reasons[-1]
+    assert "a --reference of images may give them" in compare(OTHERS, scorer=scorer)[0].reasons[-1]
 
 
 def test_a_rerun_without_views_keeps_those_of_its_table(eld, judged, scorer_folder, tmp_path):
@@ -315,8 +354,6 @@ def test_small_photographs_match_whichever_filter_made_them(originals, side, kin
 
 @pytest.mark.parametrize("side", [64, 32])
 def test_white_noise_with_real_energies_does_not_pass(side):
-    from experiments.does_it_help import matched_noise
-
     fast = eld_jax.load_scorer()
     noise = matched_noise(fast, fast.reference, 300, 64, seed=0)[:, :side, :side]
     (row,) = compare(noise, scorer=fast)

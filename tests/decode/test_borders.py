@@ -35,7 +35,8 @@ def test_a_pale_sky_is_kept_as_far_as_the_other_side_shows_it_to_be_picture():
 def test_a_plain_ground_a_gradient_and_a_blank_are_no_borders():
     ImageDraw.Draw(disc := Image.new("L", (64, 64), 255)).ellipse((8, 8, 55, 55), 40)
     gradient = np.tile(np.linspace(0, 250, 64).astype(np.uint8)[:, None], 64)
-    assert not border_widths(np.array([disc, gradient, np.zeros((64, 64), np.uint8)])).any()
+    ImageDraw.Draw(seven := Image.new("L", (64, 64))).line((12, 12, 50, 12, 25, 54), 255, 6)
+    assert not border_widths(np.array([disc, seven, gradient, np.zeros((64, 64), np.uint8)])).any()
 
 
 def test_most_padded_photographs_are_found_and_few_others(shared):

@@ -3,7 +3,6 @@
 import dataclasses
 import hashlib
 import json
-import operator
 from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, field
@@ -24,13 +23,13 @@ from eld_jax.measures.base import DeviceMeasure
 from eld_jax.measures.compiled import Compiled
 from eld_jax.measures.scorers import views
 from eld_jax.measures.scorers.description import RENAMED_SINCE_FORMAT_1
+from eld_jax.measures.scorers.floats import as_floats, as_pictures, at_levels, nan_unless_in_range
 from eld_jax.measures.scorers.precision import TOLERANCE_DB, largest_error
-from eld_jax.models.base import DataSummary, DensityModel, EnergyFunction, Images, ModelConfig
+from eld_jax.models.base import DataSummary, DensityModel, EnergyFunction, ModelConfig
 from eld_jax.models.bounds import StochasticConfig
 from eld_jax.models.registry import model_name
 from eld_jax.nn.cpu_convolutions import for_scoring
 from eld_jax.nn.layers import EXACT, Arithmetic, direct
-from eld_jax.options import BULK_SHARE, OVERSHOOT
 from eld_jax.stats.arrays import is_traced
 from eld_jax.table.reference import Reference
 from eld_jax.table.schema import Origin
@@ -133,6 +132,10 @@ class Scorer:
     @property
     def view_references(self) -> dict[str, Float32[np.ndarray, " m"]]:
         """Real images' values of each view that the reference has, as `views_fn` gives them."""
+        if is_traced(self.reference):
+            raise InputError(
+                "read view_references outside jit, as their sizes depend on the values"
+            )
         if (reference := self.own_reference) is None:
             return {}
         whole = reference.energies * db_per_nat(self.preprocessing.dimensions)
@@ -179,7 +182,7 @@ class Scorer:
         with nullcontext() if is_traced(*jax.tree.leaves(self.model)) else jax.core.eval_context():
             exact, smooth = (self.model.energy_function(arithmetic, t) for t in (0.0, _LEVEL_BLUR))
 
-        return partial(_at_levels, exact, smooth)
+        return partial(at_levels, exact, smooth)
 
     @cached_property
     def _for_scoring(self) -> EnergyFunction:
@@ -253,14 +256,14 @@ class Scorer:
         is that of the density blurred by half a level, which follows the trend across levels.
         Images in another range are refused, and under a transformation their energy is NaN.
         """
-        pixels = _as_floats(images)
+        pixels = as_floats(images)
         if pixels.shape[-3:] != self.image_shape:
             raise InputError(
                 f"energy_fn takes images of shape {self.image_shape}, not {pixels.shape[-3:]}; "
                 "scorer.preprocess resizes them"
             )
         energies = self._pure_core(pixels.reshape(-1, *self.image_shape))
-        return energies.reshape(pixels.shape[:-3]) + _nan_unless_in_range(pixels)
+        return energies.reshape(pixels.shape[:-3]) + nan_unless_in_range(pixels)
 
     def views_fn(
         self, images: Float[ArrayLike, "*batch H W C"]
@@ -271,7 +274,9 @@ class Scorer:
         """
         if not self.takes_other_sizes:
             raise InputError(f"the scorer {self.name} takes one size, so has only energy_fn")
-        pixels, spoilt = _as_pictures(images, "views_fn")
+        pixels, spoilt = as_pictures(images, "views_fn")
+        if pixels.size == 0:
+            raise InputError("views_fn needs at least one image")
         flat, detail = pixels.reshape(-1, *pixels.shape[-3:]), Detail(*self.image_shape)
         height, width = flat.shape[1:3]
         whole = self._pure_core(self.preprocess(flat))
@@ -287,7 +292,7 @@ class Scorer:
 
     def preprocess(self, images: Float[ArrayLike, "*batch H W C"]) -> Float[Array, "*batch h w c"]:
         """Resize gray or RGB floats on the device, with the filter that files get."""
-        pixels, spoilt = _as_pictures(images, "preprocess")
+        pixels, spoilt = as_pictures(images, "preprocess")
         height, width, channels = self.image_shape
         if pixels.shape[-1] > channels:
             pixels = jnp.matmul(pixels, jnp.array(LUMA)[:, None], precision=EXACT)
@@ -301,18 +306,6 @@ class Scorer:
         )
 
 
-# A well-trained model knows that pixels come in 256 levels. Its energy is several dB/dim higher
-# between them, and its slope at them says little. Half a level of blur hides them.
-@jax.custom_jvp
-def _at_levels(exact: EnergyFunction, smooth: EnergyFunction, images: Images) -> Float[Array, " n"]:
-    return exact(jnp.round(images.clip(0, 1) * 255) / 255)
-
-
-@_at_levels.defjvp
-def _blurred_slope(primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> tuple[Array, Array]:
-    return _at_levels(*primals), jax.jvp(operator.call, primals[1:], tangents[1:])[1]
-
-
 @dataclass(frozen=True)
 class _Settings:
     """JAX has to hash the static part of a pytree, and some of these are dicts."""
@@ -321,34 +314,3 @@ class _Settings:
 
     def __hash__(self) -> int:
         return hash((self.values["config"], self.values["precision"]))
-
-
-def _nan_unless_in_range(pixels: Float[Array, "*batch h w c"]) -> Float[Array, "*batch"]:
-    """Otherwise 0. What is not traced can be refused outright."""
-    is_far = jnp.abs(pixels - 0.5) > 0.5 + OVERSHOOT
-    is_wrong = is_far.mean(axis=(-3, -2, -1)) > BULK_SHARE
-    if not is_traced(is_wrong) and is_wrong.any():
-        raise InputError(
-            f"expected floats in [0, 1], and these run from {np.min(pixels):.3g} to "
-            f"{np.max(pixels):.3g}; rescale them, or use eld_jax.score with value_range= or "
-            "normalised= (--value-range or --normalised)"
-        )
-    return jnp.where(is_wrong, jnp.nan, 0.0).astype(pixels.dtype)
-
-
-def _as_pictures(images: ArrayLike, caller: str) -> tuple[Array, Float[Array, "*batch"]]:
-    """Overshoot is cut off, as in a saved image, and its gradient is kept."""
-    pixels = _as_floats(images)
-    if pixels.ndim < 3 or pixels.shape[-1] not in (1, 3):
-        raise InputError(f"{caller} takes [..., h, w, 1 or 3], not {list(pixels.shape)}")
-    return pixels + jax.lax.stop_gradient(pixels.clip(0, 1) - pixels), _nan_unless_in_range(pixels)
-
-
-def _as_floats(images: ArrayLike) -> Array:
-    pixels = images if isinstance(images, jax.Array) else as_array(images)
-    if not np.can_cast(pixels.dtype, np.float64):
-        raise InputError(f"expected an array of floats, not {type(images).__name__}")
-    pixels = jnp.asarray(pixels)
-    if not jnp.issubdtype(pixels.dtype, jnp.floating):
-        raise InputError(f"expected floats in [0, 1], not {pixels.dtype}; divide by 255")
-    return pixels.astype(jnp.float32)
