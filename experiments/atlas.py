@@ -8,6 +8,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 import eld_jax
+from eld_jax.table.views import WHOLE
 from experiments.common import Study, command, generated, table
 
 
@@ -45,13 +46,13 @@ def main(study: Study) -> None:
     cells = (
         [
             *(row.name, row.n, f"{row.peld:.3f}", "{:.3f}-{:.3f}".format(*row.peld_interval)),
-            *(f"{row.shift:+.1f}", f"{row.spread_ratio:.2f}", row.regime),
+            *(f"{row.shift:+.1f}", f"{row.spread_ratio:.2f}", row.views[WHOLE].regime),
+            *(f"{row.mismatch:.3f}", row.worst_view),
         ]
         for row in rows
     )
-    study.publish(
-        "atlas", table(["Set", "n", "pELD", "95%", "Shift, dB/dim", "Spread", "Regime"], cells)
-    )
+    headers = ["Set", "n", "pELD", "95%", "Shift, dB/dim", "Spread", "Regime of `whole`"]
+    study.publish("atlas", table([*headers, "Mismatch", "Worst view"], cells))
     figure = Figure(figsize=(9, 4.8), layout="constrained")
     sets = {row.name: row.scored.candidate.energies for row in rows}
     eld_jax.plot_atlas(figure.subplots(), sets, reference=rows[0].scored.reference.energies)
