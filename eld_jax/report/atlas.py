@@ -141,15 +141,17 @@ def _draw_zones(axes: Axes) -> None:
 
 
 def _number(axes: Axes, places: list[_Place], points: Float[np.ndarray, "n 2"]) -> None:
-    """A number that would hide another moves aside, with a line to its place."""
-    true = (axes.transScale + axes.transLimits).transform([(0, 1), *points])
+    """A number that would hide another moves aside in its zone, with a line to its place."""
+    to_axes = axes.transScale + axes.transLimits
+    true = to_axes.transform([(0, 1), *points])
     turns = np.exp(2j * np.pi * np.arange(12) / 12)
     rings = np.append(0, np.outer([1.3, 2.2, 3.1], turns))
     offsets, taken = np.column_stack([rings.real, rings.imag]) * _DISC, true.copy()
     for index, (place, point) in enumerate(zip(places, points, strict=True), start=1):
         others = np.concatenate([np.delete(taken, index, 0), np.delete(true, index, 0)])
         room = np.linalg.norm((true[index] + offsets[:, None] - others) / _DISC, axis=2).min(axis=1)
-        best = np.minimum(room, 1).argmax()
+        zones = mismatch_regime(*to_axes.inverted().transform(true[index] + offsets).T)
+        best = (np.minimum(room, 1) * (zones == zones[0])).argmax()
         taken[index] += offsets[best]
         if best:
             axes.plot(*point, ".", color=place.colour, ms=5)

@@ -97,7 +97,8 @@ def cleanvision(reference: Path) -> Tool:
     def issues(folder: Path) -> Any:
         with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
             (lab := Imagelab(data_path=str(folder), verbose=False)).find_issues(verbose=False)
-        return lab.issues.sort_index().filter(regex="^is_")
+        # The untouched photographs have more odd sizes than the reference, so every set would fail.
+        return lab.issues.sort_index().filter(regex="^is_(?!odd_size)")
 
     real = issues(reference)
 

@@ -1,11 +1,14 @@
 import numpy as np
 import pytest
+from PIL import Image
 from scipy import fft
 from scipy.stats import multivariate_normal
 
-from eld_jax import compare
+from eld_jax import compare, generate
 from experiments import gaussian_spectrum, two_modes
 from experiments.benchmarks.inputs import Inputs
+from experiments.verdict import bench, processing
+from tests.helpers import photos
 
 
 def test_dual_score_matching_finds_the_gap_between_two_modes():
@@ -31,3 +34,18 @@ def test_the_gaussian_images_have_the_stated_density(rng):
 def test_the_benchmarks_table_is_a_real_one(tmp_path, with_views, views):
     (row,) = compare(Inputs(tmp_path).table(1000, with_views=with_views))
     assert (row.n, row.duplicates, len(row.views)) == (1000, 10, views)
+
+
+def test_every_damage_and_harmless_process_changes_a_picture(rng):
+    picture = Image.fromarray(photos(1, 300)[0])
+    kinds = processing.KNOWN_DAMAGE | processing.OTHER_DAMAGE | processing.HARMLESS
+    results = {process(picture, rng).tobytes() for process in kinds.values()}
+    assert len(results - {picture.tobytes()}) == len(kinds)
+
+
+def test_the_bench_gives_each_tool_the_same_draws():
+    images = generate("spectrum", 80)
+    tools = bench.Bench({"verdict": bench.verdict, "pELD": bench.peld_alone})
+    found = tools.run(map(Image.fromarray, images), [np.arange(40), np.arange(40, 80)])
+    rows = compare({"first": images[:40], "second": images[40:]})
+    assert found == [["colourfulness 0.50"] * 2, [f"{row.peld:.2f}" for row in rows]]
