@@ -46,7 +46,8 @@ def main(study: Study) -> None:
     cells = (
         [
             *(row.name, row.n, f"{row.peld:.3f}", "{:.3f}-{:.3f}".format(*row.peld_interval)),
-            *(f"{row.shift:+.1f}", f"{row.spread_ratio:.2f}", row.views[WHOLE].regime),
+            *(f"{row.shift:+.1f}", f"{row.spread_ratio:.2f}"),
+            row.views[WHOLE].regime if WHOLE in row.views else "-",
             *(f"{row.mismatch:.3f}", row.worst_view),
         ]
         for row in rows

@@ -37,7 +37,7 @@ def test_the_benchmarks_table_is_a_real_one(tmp_path, with_views, views):
 
 
 def test_every_damage_and_harmless_process_changes_a_picture(rng):
-    picture = Image.fromarray(photos(1, 300)[0])
+    picture = Image.fromarray(photos(1, 400)[0, :300])
     kinds = processing.KNOWN_DAMAGE | processing.OTHER_DAMAGE | processing.HARMLESS
     results = {process(picture, rng).tobytes() for process in kinds.values()}
     assert len(results - {picture.tobytes()}) == len(kinds)
