@@ -92,7 +92,7 @@ def _differences(verdict: Verdict, scored: ScoredSet) -> Iterator[str]:
         differing,
         key=lambda k: (k != verdict.worst_view, differing[k].peld_floor - differing[k].peld),
     )
-    gray = np.mean(scored.view_values([TINT])[TINT] == 0) if TINT in verdict.views else 0
+    gray = scored.gray_share if TINT in verdict.views else 0
     for name in order:
         if VIEWS[name].needs_colour and gray >= 0.5:
             yield f"colours are duller than real ones: {gray:.0%} of the images are gray"
@@ -103,7 +103,7 @@ def _differences(verdict: Verdict, scored: ScoredSet) -> Iterator[str]:
 
 
 def _in_words(words: _Words, view: ViewResult, scored: ScoredSet) -> str:
-    if scored.origin and scored.origin.preprocessing.is_text:
+    if scored.is_text:
         words = _Words(
             "how predictable they are",
             "the passages are more predictable than real ones",
@@ -154,7 +154,7 @@ def _limits(verdict: Verdict, own: Side, real: Side) -> Iterator[str]:
         yield "the images of one side are too small for any view; give a --reference of their size"
     elif unseen := round(len(scored) * unjudged(verdict.views, own, real)[0]):
         yield f"{_amount(unseen, scored)} too small for every view, and went unjudged"
-    if scored.origin and scored.origin.preprocessing.is_text:
+    if scored.is_text:
         return
     if not (scored.views and reference.views):
         yield f"there is only one view, the whole image, as {_lacking(scored, reference)}"

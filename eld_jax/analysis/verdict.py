@@ -104,8 +104,8 @@ def read_ahead(scored: Scored) -> None:
 def judge(scored: Scored, own: Side, real: Side, alone: Summary, seed: int) -> Verdict:
     """`alone` is the summary of the whole image, which is the verdict if that is the only view."""
     parts = _supported(own, real)
-    values = (each.scored.view_values([*parts]) for each in (own, real))
-    jobs = map(partial(partial, _see), *(each.values() for each in values), parts.values())
+    x, y = (each.scored.view_values([*parts]) for each in (own, real))
+    jobs = (partial(_see, x[name], y[name], parts[name]) for name in parts)
     threads = available_cores() if len(own.scored) > _ROWS_FOR_THREADS else 1
     seen = {name: each for name, each in zip(parts, in_order(jobs, threads), strict=True) if each}
     if not seen:
@@ -129,8 +129,11 @@ def judge(scored: Scored, own: Side, real: Side, alone: Summary, seed: int) -> V
     for (name, each), floor, change in zip(seen.items(), floors.tolist(), changes, strict=True):
         shares = each.counts[0] / len(own.scored), each.counts[1] / len(real.scored)
         is_enough = min(shares[0] * own.independent, shares[1] * real.independent) >= ENOUGH - 1e-9
-        floor = float(alone.peld_floor) if is_alone else parts[name].raised(floor)
-        floor = floor if is_alone or real.independent >= _LEAST_REAL else max(floor, 0.5 + ROUNDING)
+        floor = parts[name].raised(floor)
+        if is_alone:
+            floor = float(alone.peld_floor)
+        elif real.independent < _LEAST_REAL:
+            floor = max(floor, 0.5 + ROUNDING)
         views[name] = _result(VIEWS[name], each, parts[name], floor, scored, is_enough)
         terms[name] = Term(views[name].peld, shares[0], change, own.independent)
 
@@ -147,7 +150,7 @@ def judge(scored: Scored, own: Side, real: Side, alone: Summary, seed: int) -> V
 def _supported(own: Side, real: Side) -> dict[str, Parts]:
     names = [WHOLE, *(name for name in own.scored.views if name in real.scored.views)]
     sizes = [Sizes.of(each.scored, each.independent) for each in (own, real)]
-    is_gray = TINT in names and np.mean(real.scored.view_values([TINT])[TINT] == 0) >= NEARLY_ALL
+    is_gray = TINT in names and real.scored.gray_share >= NEARLY_ALL
     supported: dict[str, Parts] = {}
     covered: set[str] = set()
     for view in map(VIEWS.__getitem__, names):

@@ -79,9 +79,10 @@ def decode_batch(
 def _thumbnail_for(preparation: Preparation, shared: set[Preprocessing]) -> Preparation:
     if isinstance(preparation, Halved):
         return preparation.thumbnail
-    is_plain = isinstance(preparation, Preprocessing)
-    in_colour = dataclasses.replace(preparation, channels=3) if is_plain else None  # type: ignore[type-var]
-    return in_colour if in_colour in shared else preparation  # type: ignore[return-value]
+    if isinstance(preparation, Preprocessing):
+        in_colour = dataclasses.replace(preparation, channels=3)
+        return in_colour if in_colour in shared else preparation
+    return preparation
 
 
 def _derived(preparation: Any, origin: Preparation, thumbnails: Stack, sizes: np.ndarray) -> Stack:

@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+import numpy as np
+
 from eld_jax.decode.batches import Stack
 from eld_jax.decode.preprocess import Preparation
 
@@ -40,3 +42,10 @@ class DeviceMeasure:
 
 # Two with equal preparations and fingerprints give the same columns, so only one of them is run.
 Measure = HostMeasure | DeviceMeasure
+
+
+def with_gaps(values: np.ndarray, has_value: np.ndarray) -> np.ndarray:
+    """A column with NaN for the images that were too small for its measure."""
+    column = np.full((len(has_value), *values.shape[1:]), np.nan, values.dtype)
+    column[has_value] = values
+    return column

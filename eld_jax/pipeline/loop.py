@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from eld_jax.errors import InputError
-from eld_jax.measures.base import Columns, DeviceMeasure, HostMeasure, Measure
+from eld_jax.measures.base import Columns, DeviceMeasure, HostMeasure, Measure, with_gaps
 from eld_jax.pipeline.ambiguity import settled
 from eld_jax.pipeline.workers import Kept, Work, Worked, work_through
 from eld_jax.progress import track
@@ -134,13 +134,7 @@ def _start(measure: DeviceMeasure, kept: Kept) -> Callable[[], Columns]:
     wait, has_pixels = measure.function.start(kept.pixels), kept.has_pixels
     if len(kept.pixels) == len(has_pixels):
         return wait
-
-    def with_gaps(values: np.ndarray) -> np.ndarray:
-        column = np.full((len(has_pixels), *values.shape[1:]), np.nan, values.dtype)
-        column[has_pixels] = values
-        return column
-
-    return lambda: {name: with_gaps(values) for name, values in wait().items()}
+    return lambda: {name: with_gaps(values, has_pixels) for name, values in wait().items()}
 
 
 def _in_steps(pieces: Iterator[Worked], size: int) -> Iterator[Worked]:

@@ -101,9 +101,9 @@ def _draw(card: Card, examples: Examples) -> str:
 def _gallery(card: Card, name: str, examples: Examples) -> str:
     if not thumbnails.are_found(card.picks, examples):
         return ""
-    rows, origin = [card.picks], card.picks[0].scored.origin
+    rows = [card.picks]
     text = f"The set at percentiles of its {name}."
-    if origin and not origin.preprocessing.is_text:
+    if not card.picks[0].scored.is_text:
         if thumbnails.are_found(card.real_picks, examples):
             rows = [card.real_picks, card.picks]
             text = f"Real images above and the set's below, at the same percentiles of {name}."

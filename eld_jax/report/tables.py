@@ -126,7 +126,7 @@ def weights(mixture: Mixture) -> Table:
             name,
             f"{size:,}",
             f"{weight:.3f}",
-            "{:.3f}-{:.3f}".format(*mixture.weight_intervals[name]),
+            _interval(mixture.weight_intervals[name]),
         ]
         + ([f"{mixture.counts[name]:,}"] if mixture.counts else [])
         for (name, weight), size in zip(mixture.weights.items(), mixture.pool.sizes, strict=True)

@@ -41,8 +41,8 @@ Examples = dict[tuple[Store, int], _Example]
 
 
 def at_percentiles(values: np.ndarray, weights: np.ndarray | None = None) -> Rows:
-    """The position of a value at each of `PERCENTILES`. NaN is passed over."""
-    order = np.argsort(values, kind="stable")[: np.count_nonzero(~np.isnan(values))]
+    """The position of a value at each of `PERCENTILES`."""
+    order = np.argsort(values, kind="stable")
     mass = np.arange(len(order)) + 1.0 if weights is None else np.cumsum(weights[order])
     return order[mass.searchsorted(np.array(PERCENTILES) / 100 * mass[-1])]
 
@@ -76,7 +76,7 @@ def _example(sample: Sample, originals: Originals) -> _Example:
 
 
 def are_found(picks: Sequence[Pick], examples: Examples) -> bool:
-    return bool(picks) and all((pick.scored.store, pick.row) in examples for pick in picks)
+    return all((pick.scored.store, pick.row) in examples for pick in picks)
 
 
 def gallery(rows: Sequence[Sequence[Pick]], examples: Examples, *, of_detail: bool) -> str:

@@ -56,11 +56,11 @@ def mismatch(terms: Sequence[Term]) -> Estimate:
 
 
 def on_shared_views(sets: Sequence[Mapping[str, Term]]) -> tuple[list[str], list[Estimate]]:
-    """The views that every set has, and each set's mismatch over those, with equal weights."""
+    """The views that every set has, which must be some, and each set's mismatch over those."""
     names = [name for name in sets[0] if all(name in each for each in sets)]
     weights = {name: min(each[name].weight for each in sets) for name in names}
     own = ([each[name]._replace(weight=weights[name]) for name in names] for each in sets)
-    return names, [*map(mismatch, own)] if names else []
+    return names, [*map(mismatch, own)]
 
 
 def combined(estimates: Sequence[Estimate], factors: Sequence[float] | np.ndarray) -> Estimate:

@@ -16,7 +16,7 @@ from eld_jax.table.columns import Column
 from eld_jax.table.reference import GROUP, Reference
 from eld_jax.table.schema import Origin
 from eld_jax.table.store import Rows, Store
-from eld_jax.table.views import VIEWS, WHOLE
+from eld_jax.table.views import TINT, VIEWS, WHOLE
 from eld_jax.units import NATS
 
 
@@ -94,12 +94,21 @@ class ScoredSet:
         values = {WHOLE: self.energies, **dict(zip(stored, map(self._own, columns), strict=True))}
         return {name: values[name] for name in names}
 
+    @cached_property
+    def gray_share(self) -> float:
+        """Of a set that has the views."""
+        return float(np.mean(self.view_values([TINT])[TINT] == 0))
+
     @property
+    def is_text(self) -> bool:
+        return self.origin is not None and self.origin.preprocessing.is_text
+
+    @cached_property
     def bordered(self) -> int | None:
         """How many have flat borders. None where that is not known, or means nothing."""
         return self._count(self._own(self.store.is_bordered))
 
-    @property
+    @cached_property
     def blanks(self) -> int | None:
         return self._count(self.is_blank)
 

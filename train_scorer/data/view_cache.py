@@ -9,10 +9,10 @@ from jaxtyping import Float32, Int
 
 from eld_jax.decode.preprocess import Preprocessing
 from eld_jax.decode.views import Detail, Halved
-from eld_jax.measures.base import Columns, Measure
+from eld_jax.measures.base import Columns, Measure, with_gaps
 from eld_jax.measures.pixels import pixels
 from eld_jax.measures.scorers.scorer import Scorer
-from eld_jax.measures.scorers.views import LEAST_SIDE, named_views
+from eld_jax.measures.scorers.views import can_have_views, named_views
 from eld_jax.table.views import STORED, VIEWS
 
 _FACTS = {"width": pa.int32(), "height": pa.int32(), "is_bordered": pa.bool_()}
@@ -23,7 +23,7 @@ SCHEMA = pa.schema({**_FACTS, "detail": pa.binary(), "half": pa.binary()})
 def view_pixels(preprocessing: Preprocessing) -> list[Measure]:
     """Empty where no model could give the views."""
     height, width, channels = preprocessing.image_shape
-    if preprocessing.is_text or min(height, width) < LEAST_SIDE:
+    if not can_have_views(preprocessing):
         return []
     return [pixels(Detail(height, width, channels)), pixels(Halved(height, width))]
 
@@ -62,7 +62,8 @@ def _columns(batch: pa.RecordBatch, energies: np.ndarray, scorer: Scorer) -> dic
             stack.reshape(-1, *measure.preparation.image_shape)
         )().values()
     facts = {name: batch[name].to_numpy(zero_copy_only=False) for name in _FACTS}
-    detail = np.full(len(batch), np.nan, np.float32)
-    detail[Detail(*scorer.image_shape).fits(facts["width"], facts["height"])] = results[0]
+    detail = with_gaps(
+        results[0], Detail(*scorer.image_shape).fits(facts["width"], facts["height"])
+    )
     values = named_views(energies, detail, results[1], scorer.preprocessing.dimensions)
     return facts | {VIEWS[name].column: values[name] for name in STORED}

@@ -145,7 +145,7 @@ class Scorer:
     @cached_property
     def takes_other_sizes(self) -> bool:
         """Whether the model can give the views."""
-        if self.preprocessing.is_text or min(self.image_shape[:2]) < views.LEAST_SIDE:
+        if not views.can_have_views(self.preprocessing):
             return False
         if VIEWS[DETAIL].column in self.reference_columns:
             return True

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array, Float
 from PIL import Image
 
-from eld_jax.decode.preprocess import LUMA, resize_weights
+from eld_jax.decode.preprocess import LUMA, Preprocessing, resize_weights
 from eld_jax.decode.views import FILTER, Detail, Halved
 from eld_jax.models.base import EnergyFunction, Images
 from eld_jax.nn.layers import EXACT
@@ -17,10 +17,15 @@ from eld_jax.table.views import DETAIL, VIEWS, WHOLE
 from eld_jax.units import db_per_nat
 
 # Under this, a quarter of the size is too few pixels to say anything.
-LEAST_SIDE = 16
+_LEAST_SIDE = 16
 _COARSE = ("half", "quarter", "structure", "colourfulness", "hue", "tint", "brightness")
 # A mean of four levels is often halfway between two, where rounding errors must not decide.
 _TIE_BREAK = 5e-4
+
+
+def can_have_views(preprocessing: Preprocessing) -> bool:
+    """If its model takes other sizes too."""
+    return not preprocessing.is_text and min(preprocessing.image_shape[:2]) >= _LEAST_SIDE
 
 
 @jax.tree_util.register_dataclass

@@ -13,13 +13,11 @@ import xxhash
 from jaxtyping import Float, Int
 
 from eld_jax.stats.uncertainty.curve import Curves, areas, matched_curve, observed_curve, perturbed
-from eld_jax.stats.uncertainty.noise import DRAWS, Noise
+from eld_jax.stats.uncertainty.noise import DRAWS, UNITS, Noise, pooled_units
 from eld_jax.stats.uncertainty.resampling import FEW_GROUPS, ROUNDING
 
 # The knots of a matched curve then lie on the cells' edges, where the noise is exact.
 _KNOTS, _CELLS = 32, 64
-# So many images show how the views are correlated. More groups than this are pooled at random.
-_UNITS = 512
 _LEAST_PER_VIEW, _MOST_RANKED = 128, 2**16
 BOOTSTRAP_DRAWS = 1000
 
@@ -133,7 +131,7 @@ def _remembered(cells: bytes, count: int, seed: int, side: int) -> Strays:
     draws = BOOTSTRAP_DRAWS if side else DRAWS
     sizes = np.sqrt((own < _CELLS).sum(axis=1), dtype=np.float32)[:, None, None]
     return (
-        _strays(list(own), np.arange(count), _weights(seed, side, max(count, _UNITS))[:draws])
+        _strays(list(own), np.arange(count), _weights(seed, side, max(count, UNITS))[:draws])
         * sizes
     )
 
@@ -147,7 +145,7 @@ def _representatives(sample: Sample) -> Int[np.ndarray, " k"]:
         return rows[np.argsort(sample.order[rows], kind="stable")[places]]
 
     total = len(sample.order)
-    rows = spread(np.arange(0, total, -(-total // _MOST_RANKED)), _UNITS)
+    rows = spread(np.arange(0, total, -(-total // _MOST_RANKED)), UNITS)
     for values, count in zip(sample.values, sample.counts, strict=True):
         if np.count_nonzero(~np.isnan(values[rows])) < min(count, _LEAST_PER_VIEW):
             more = spread(np.flatnonzero(~np.isnan(values)), _LEAST_PER_VIEW)
@@ -156,12 +154,11 @@ def _representatives(sample: Sample) -> Int[np.ndarray, " k"]:
 
 
 def _of_groups(sample: Sample, seed: int, side: int) -> Strays:
-    names, codes = np.unique(np.asarray(sample.groups), return_inverse=True)
-    units = np.random.default_rng(0).permutation(len(names))[codes] % _UNITS
+    units = pooled_units(sample.groups)
     cells = list(map(_cells, sample.values, sample.ordered))
     held = np.array([np.count_nonzero(np.bincount(units[each < _CELLS])) for each in cells])
     # Few groups understate their own noise, and one group says nothing of it.
-    strays = _strays(cells, units, _weights(seed, side, _UNITS))
+    strays = _strays(cells, units, _weights(seed, side, UNITS))
     strays *= (1 + FEW_GROUPS / held).astype(np.float32)[:, None, None]
     if (held == 1).any():
         strays[held == 1] = np.roll(_of_one_image(sample, seed), 1, axis=1)[held == 1]

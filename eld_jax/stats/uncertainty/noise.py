@@ -4,7 +4,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Shaped
+from jaxtyping import Float, Int, Shaped
 
 from eld_jax.arguments import as_array
 from eld_jax.errors import InputError
@@ -15,7 +15,7 @@ from eld_jax.stats.samples import Energies, Size
 DRAWS, CELLS = 2000, 256
 _LARGEST_RESAMPLE = 128
 # More groups than this are pooled at random. A union of independent groups is one too.
-_UNITS = 512
+UNITS = 512
 
 Groups = Shaped[Array, " n"]
 Stray = Float[Array, "draws cells+1"]
@@ -64,6 +64,12 @@ def _tally_rows(codes: Array, length: int, weights: Array = None) -> Float[Array
     return tally(places.ravel(), DRAWS * length, weights).reshape(DRAWS, length)
 
 
+def pooled_units(groups: Groups) -> Int[np.ndarray, " n"]:
+    """The unit that each row is resampled in, numbered from 0 with no gaps."""
+    names, codes = np.unique(groups, return_inverse=True)
+    return np.random.default_rng(0).permutation(len(names))[codes] % UNITS
+
+
 def tally_groups(energies: Energies, groups: Groups | None) -> GroupedSample | None:
     """Runs on the host, as groups may be text, so neither argument can be traced."""
     if groups is None:
@@ -73,10 +79,9 @@ def tally_groups(energies: Energies, groups: Groups | None) -> GroupedSample | N
     x, labels = np.ravel(energies), as_array(groups)
     if labels.shape != x.shape:
         raise InputError(f"there are {x.size} energies, and groups of shape {labels.shape}")
-    names, codes = np.unique(labels, return_inverse=True)
-    units = np.random.default_rng(0).permutation(len(names))[codes] % _UNITS
+    units = pooled_units(labels)
     cells = (2 * np.arange(x.size, dtype=np.int64) + 1) * CELLS // (2 * x.size)
-    counts = tally(units[np.argsort(x)] * CELLS + cells, min(len(names), _UNITS) * CELLS)
+    counts = tally(units[np.argsort(x)] * CELLS + cells, (int(units.max(initial=-1)) + 1) * CELLS)
     return GroupedSample(counts.reshape(-1, CELLS).astype(np.float32))
 
 
