@@ -1,8 +1,11 @@
 from . import bfn as bfn
 from .analysis.comparison import Comparison as Comparison
 from .analysis.comparison import compare as compare
+from .analysis.content import Content as Content
 from .analysis.diagnostics import FeatureDiagnostics as FeatureDiagnostics
 from .analysis.diagnostics import feature_diagnostics as feature_diagnostics
+from .analysis.duplicates import Duplicates as Duplicates
+from .analysis.duplicates import find_duplicates as find_duplicates
 from .analysis.features import classify_features as classify_features
 from .analysis.features import extract_features as extract_features
 from .analysis.inspection import Inspection as Inspection
@@ -41,7 +44,14 @@ from .stats.distances.wasserstein import eld as eld
 from .stats.distances.wasserstein import peld as peld
 from .stats.distances.wasserstein import percentile_ranks as percentile_ranks
 from .stats.duplicates import count_duplicates as count_duplicates
-from .stats.features.metrics import fid as fid
+from .stats.features.content import ContentMetrics as ContentMetrics
+from .stats.features.content import authenticity as authenticity
+from .stats.features.content import content_metrics as content_metrics
+from .stats.features.content import fid as fid
+from .stats.features.content import kd as kd
+from .stats.features.content import memorised as memorised
+from .stats.features.content import prdc as prdc
+from .stats.features.content import vendi as vendi
 from .stats.selection.methods import select as select
 from .stats.selection.mixing import mix as mix
 from .stats.summary import Regime as Regime

@@ -85,3 +85,37 @@ def write_random_resnet(folder: Path, depth: int = 18) -> Path:
     config = {"architecture": f"resnet{depth}", "pretrained_cfg": settings}
     (folder / "config.json").write_text(json.dumps(config))
     return folder
+
+
+def write_random_dinov2(folder: Path, seed: int = 0, *, swiglu: bool = False) -> Path:
+    """Under the names of `transformers`: two narrow blocks, and patches of 28 pixels."""
+    rng, width, hidden = np.random.default_rng(seed), 16, 48
+    shapes: dict[str, tuple[int, ...]] = {
+        "embeddings.patch_embeddings.projection": (width, 3, 28, 28)
+    }
+    up, down = ("weights_in", "weights_out") if swiglu else ("fc1", "fc2")
+    tensors = {
+        "embeddings.cls_token": rng.normal(size=(1, 1, width)),
+        "embeddings.mask_token": np.zeros((1, width)),
+        "embeddings.position_embeddings": rng.normal(size=(1, 1 + 11**2, width)),
+    }
+    for prefix in ("encoder.layer.0.", "encoder.layer.1."):
+        for name in ("attention.query", "attention.key", "attention.value", "output.dense"):
+            shapes[f"{prefix}attention.{name}"] = width, width
+        shapes[f"{prefix}mlp.{up}"] = hidden * (1 + swiglu), width
+        shapes[f"{prefix}mlp.{down}"] = width, hidden
+        for number in (1, 2):
+            shapes[f"{prefix}norm{number}"] = (width,)
+            tensors[f"{prefix}layer_scale{number}.lambda1"] = rng.uniform(0.5, 1.5, width)
+    for name, shape in {**shapes, "layernorm": (width,)}.items():
+        weight = rng.normal(size=shape) / np.prod(shape[1:]) ** 0.5
+        tensors[f"{name}.weight"] = weight if len(shape) > 1 else 1 + weight / 5
+        tensors[f"{name}.bias"] = rng.normal(0, 0.1, shape[0])
+    folder.mkdir(parents=True, exist_ok=True)
+    in_float32 = {name: values.astype(np.float32) for name, values in tensors.items()}
+    safetensors.numpy.save_file(in_float32, folder / "model.safetensors")
+    config = {"model_type": "dinov2", "hidden_size": width, "num_hidden_layers": 2}
+    config |= {"num_attention_heads": 2, "patch_size": 28, "image_size": 11 * 28}
+    config |= {"mlp_ratio": 4 if swiglu else 3, "use_swiglu_ffn": swiglu}
+    (folder / "config.json").write_text(json.dumps(config))
+    return folder

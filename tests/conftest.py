@@ -25,7 +25,7 @@ from matplotlib.figure import Figure
 from eld_jax.cli.main import main as eld_main
 from eld_jax.measures.scorers.storage import write_scorer
 from eld_jax.sources import remote
-from experiments.stand_ins import write_random_resnet
+from experiments.stand_ins import write_random_dinov2, write_random_resnet
 from tests.helpers import random_scorer, textures
 from tests.server import serve
 from train_scorer.command import main as train_main
@@ -84,6 +84,12 @@ def scorer_folder(scorer, tmp_path_factory):
 @pytest.fixture(scope="session")
 def resnet_folder(tmp_path_factory):
     return write_random_resnet(tmp_path_factory.mktemp("resnet"))
+
+
+@pytest.fixture(scope="session")
+def encoder(tmp_path_factory):
+    """The folder of a tiny DINOv2 with random weights."""
+    return str(write_random_dinov2(tmp_path_factory.mktemp("encoders") / "tiny"))
 
 
 @pytest.fixture

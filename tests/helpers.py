@@ -63,6 +63,16 @@ def photos(n, size=32, seed=0):
     return (128 + 280 * fields[..., :1] + 50 * fields[..., 1:]).clip(0, 255).astype(np.uint8)
 
 
+def scenes(n, size=128, seed=0):
+    """RGB with shapes at every scale, so that a crop or a smaller copy still has detail."""
+    rng = np.random.default_rng(seed)
+    waves = np.hypot(np.fft.fftfreq(size)[:, None], np.fft.rfftfreq(size)[None]) + 4 / size
+    spectra = np.fft.rfft2(rng.normal(size=(n, 4, size, size))) / waves[None, None] ** 1.5
+    fields = np.moveaxis(np.fft.irfft2(spectra), 1, 3)
+    fields /= fields.std()
+    return (115 + 35 * fields[..., :1] + 15 * fields[..., 1:]).clip(0, 255).astype(np.uint8)
+
+
 def read(source, size=32, **options):
     """The RGB pixels that a scorer of this size would get, and the labels."""
     pixels, labels = zip(*read_images(source, size, progress=False, **options), strict=True)

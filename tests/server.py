@@ -34,6 +34,7 @@ class _Handler(BaseHTTPRequestHandler):
         asked = self.server.has_ranges and re.findall(r"\d+", self.headers.get("Range", ""))
         self.send_response(206 if asked else 200)
         self.send_header("ETag", f'"{zlib.crc32(content)}"')
+        self.send_header("X-Repo-Commit", "0" * 40)  # As the Hugging Face hub does.
         if asked:
             content = content[int(asked[0]) : int(asked[1]) + 1]
         self.send_header("Content-Length", str(len(content)))

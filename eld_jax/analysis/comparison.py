@@ -4,7 +4,7 @@ import dataclasses
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -24,6 +24,7 @@ from eld_jax.arguments import checked
 from eld_jax.errors import InputError
 from eld_jax.measures.scorers.choice import ScorerLike
 from eld_jax.notices import keeping_notices, notice
+from eld_jax.stats.copies.search import Labels, count_clusters
 from eld_jax.stats.distances.agreement import Agreement, rank_agreement
 from eld_jax.stats.mismatch import Term
 from eld_jax.stats.samples import on_host
@@ -31,6 +32,9 @@ from eld_jax.stats.summary import ENOUGH, in_unit, summary_of
 from eld_jax.stats.uncertainty.noise import tally_groups
 from eld_jax.table.columns import natural_order
 from eld_jax.table.reference import GROUP
+
+if TYPE_CHECKING:
+    from eld_jax.analysis.content import Content
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,9 @@ class Comparison:
     Attributes:
         worst_view: The furthest over its floor. This and `mismatch` are None if no view applies.
         duplicates: None for plain scores, as are `blanks` and `bordered`.
+        near_duplicates: Copies that are not exact. None where there are no perceptual hashes.
+        content: What it shows, if that was asked for.
+        clusters: For each image, the position of the first of its copies.
         skipped: Of the whole candidate.
         notices: What was logged about the inputs of the comparison.
         failures: A message for each of the two sets of which over 1% could not be read.
@@ -73,12 +80,15 @@ class Comparison:
     spread_ratio: float
     band_mass: tuple[float, ...]
     duplicates: int | None
+    near_duplicates: int | None
     blanks: int | None
     bordered: int | None
     skipped: int
     failures: tuple[str, ...]
     scored: Scored = field(repr=False, compare=False)
     terms: Mapping[str, Term] = field(repr=False, compare=False)
+    clusters: Labels | None = field(repr=False, compare=False)
+    content: "Content | None" = None
     notices: tuple[str, ...] = field(default=(), compare=False)
     subset: str | None = None
     n_groups: int | None = None
@@ -97,6 +107,8 @@ def compare(
     by: str | None = None,
     group: str | None = None,
     series: bool = False,
+    content: bool = False,
+    encoder: str | None = None,
     **reading: Any,
 ) -> list[Comparison]:
     """One result per candidate, or per value of `by` within each, and per scorer.
@@ -110,19 +122,28 @@ def compare(
         group: The same kinds. Images that share a value are resampled together.
         series: The sets are checkpoints, whose `trend` is wanted. Names that differ only in
             a number are put in its order.
+        content: Judge what the images show too, by `encoder`. The `reference` is then images,
+            a table of them, or their embeddings.
         reading: The `reference`, the `seed`, and the rest of `Reading`.
     """
     scorers = list(scorer or [None]) if isinstance(scorer, (list, tuple)) else [scorer]
-    how, table = Reading(**reading), []
+    how, table, audit = Reading(**reading), [], None
+    if content or encoder is not None:
+        from eld_jax.analysis.content import ContentAudit  # Tables alone need no JAX.
+
+        how = (audit := ContentAudit(how, encoder)).reading
     with keeping_notices() as notices:
         sets = Sets.open(candidates, scorers, (by, group), how, group=group)
         if series and by is None and len(sets.candidates) < 2:
             raise InputError("a series needs two or more candidates, or --by to split one")
+        if audit:
+            audit.prepare(sets)
         for by_scorer in sets.scored():
             if group:
                 by_scorer[0].column(group)
             for parts in zip(*(each.split(by) for each in by_scorer), strict=True):
-                table.append([summarise_set(part, how.seed, group) for part in parts])
+                seen = audit.look_at(parts[0]) if audit else None
+                table.append([summarise_set(part, how.seed, group, seen) for part in parts])
         if series and len({re.sub(r"\d+", "", rows[0].name) for rows in table}) == 1:
             table.sort(key=lambda rows: natural_order(rows[0].name))
         trends = [_trend_of(column) if series else None for column in zip(*table, strict=True)]
@@ -131,7 +152,17 @@ def compare(
     return _with_agreement([*zip(*columns, strict=True)]) if len(scorers) > 1 else columns[0]
 
 
-def summarise_set(scored: Scored, seed: int, group: str | None = None) -> Comparison:
+def summarise_set(
+    scored: Scored,
+    seed: int,
+    group: str | None = None,
+    seen: "tuple[Content, Labels | None] | None" = None,
+) -> Comparison:
+    """`seen` is the set's content, and its clusters with its crops."""
+    if seen:  # A result keeps no pixels.
+        bare = scored.candidate.without_embeddings(), scored.reference.without_embeddings()
+        scored = scored._replace(candidate=bare[0], reference=bare[1])
+    content, clusters = seen or (None, scored.candidate.clusters())
     candidate, y = scored.candidate, scored.reference.energies
     read_ahead(scored)
     own = Side.of(candidate, group)
@@ -147,14 +178,19 @@ def summarise_set(scored: Scored, seed: int, group: str | None = None) -> Compar
     summary = summary_of(*on_host(candidate.energies, y), grouped, seed, draws)
     verdict = judge(scored, own, real, summary, seed)
     origin = candidate.origin or scored.reference.origin
+    exact = None if candidate.copies is None else len(candidate.copies.repeats)
+    near = None if clusters is None else len(candidate) - count_clusters(clusters) - (exact or 0)
     return Comparison(
         name=scored.name,
         n=len(candidate),
         n_reference=len(y),
         **(in_unit(summary, scored.factor).as_dict() | verdict._asdict()),
-        reasons=reasons(verdict, own, real),
+        reasons=reasons(verdict, own, real, near, content),
         unit=scored.unit,
-        duplicates=None if candidate.copies is None else len(candidate.copies.repeats),
+        duplicates=exact,
+        near_duplicates=near,
+        clusters=clusters,
+        content=content,
         blanks=candidate.blanks,
         bordered=candidate.bordered,
         skipped=candidate.skipped,

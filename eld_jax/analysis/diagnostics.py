@@ -6,20 +6,20 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from eld_jax.analysis.features import Extractor, Features, StoredFeatures
+from eld_jax.analysis.features import Extractor, Features, StoredFeatures, named_encoder
 from eld_jax.analysis.inputs import open_input
 from eld_jax.analysis.reading import BothSides
 from eld_jax.analysis.sets import by_name
 from eld_jax.arguments import as_array, checked
 from eld_jax.decode.media import TEXT
 from eld_jax.errors import InputError
-from eld_jax.measures.encoders import ResNetEncoder
 from eld_jax.sources.base import Source
 from eld_jax.sources.formats import numpy_files
 from eld_jax.sources.locate import as_location
 from eld_jax.sources.options import ReadOptions
 from eld_jax.sources.sampling import Sampling
 from eld_jax.stats.features import metrics
+from eld_jax.stats.features.content import fid
 from eld_jax.table.scored_set import ScoredSet
 
 LIMIT = 10_000
@@ -67,7 +67,7 @@ class FeatureInput(NamedTuple):
         if isinstance(content, ScoredSet):
             rows = content.sampled(sampling)
             labels = content.store.look_up(rows, ["label"])["label"].to_pylist()
-            return extractor.of_scored(content, rows), labels
+            return extractor.embedded(content, rows).features, labels
         return content.take(content.sampled(sampling), self.name), []
 
 
@@ -77,6 +77,7 @@ def feature_diagnostics(
     *,
     reference: Any,
     resnet: str | None = None,
+    encoder: str | None = None,
     size: int | None = None,
     reference_labels: Any = None,
     limit: int = LIMIT,
@@ -90,8 +91,9 @@ def feature_diagnostics(
         candidates: One, a list or a dict by name. Each is images, a score table, or features: an
             `[n, d]` array or a file of one.
         reference: Real images, of the same kinds.
-        resnet: timm's ResNet-18 or 50, by hub name or folder. By default, the paper's.
-        size: The side that the ResNet sees, in place of its own.
+        resnet: timm's ResNet-18 or 50, by hub name or folder.
+        encoder: The same, or DINOv2, in its place.
+        size: The side that the network sees, in place of its own.
         reference_labels: A class for each row of stored reference features: a vector or a `.npy`.
         limit: The size of the uniform sample that is taken of each set.
         reading: The fields of `BothSides`.
@@ -99,7 +101,10 @@ def feature_diagnostics(
     how, named = BothSides(**reading), by_name(candidates)
     real = FeatureInput.open("the reference", reference, how.of_reference())
     sets = [FeatureInput.open(*each, how.of_candidates(len(named))) for each in named.items()]
-    extractor, sampling = Extractor(ResNetEncoder(resnet, size), progress), Sampling(limit, seed)
+    extractor, sampling = (
+        Extractor(named_encoder(resnet, encoder, size), progress),
+        Sampling(limit, seed),
+    )
     given = None if reference_labels is None else _given_labels(reference_labels, real, sampling)
     real_features, labels = real.read(extractor, sampling)
     classes, kind = given, "labels"
@@ -142,7 +147,7 @@ def diagnose(
         name,
         len(features),
         len(real),
-        fid=float(metrics.fid(x, reference=y)),
+        fid=float(fid(x, reference=y)),
         precision=float(coverage.precision),
         recall=float(coverage.recall),
         paper_recall=float(coverage.paper_recall),

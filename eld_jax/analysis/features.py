@@ -1,6 +1,7 @@
 """Feature vectors, from a user's file or from an encoder."""
 
 import os
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -8,12 +9,13 @@ import numpy as np
 import pyarrow as pa
 from jaxtyping import Float32
 
+from eld_jax.analysis.inputs import require_images
 from eld_jax.arguments import as_array, as_numbers, checked
-from eld_jax.decode.media import TEXT
 from eld_jax.errors import InputError
-from eld_jax.measures.encoders import FEATURES, ResNetEncoder
+from eld_jax.measures.encoders import DEFAULT_RESNET, Encoder
 from eld_jax.measures.pixels import hash_and_contrast
 from eld_jax.pipeline.loop import measure_all, run_measures
+from eld_jax.pipeline.rows import embedding_measures, embedding_rows
 from eld_jax.sources.base import Source
 from eld_jax.sources.formats import numpy_files
 from eld_jax.sources.formats.array_files import image_shape
@@ -21,6 +23,8 @@ from eld_jax.sources.images import open_images
 from eld_jax.sources.locate import as_location
 from eld_jax.sources.options import ReadOptions
 from eld_jax.sources.sampling import Sampling
+from eld_jax.stats.copies.signatures import SIDE
+from eld_jax.table.embeddings import EMBEDDING, Embedded, Embeddings
 from eld_jax.table.originals import Originals
 from eld_jax.table.scored_set import ScoredSet
 from eld_jax.table.store import Rows, hash_words
@@ -81,39 +85,82 @@ class StoredFeatures(NamedTuple):
 
 @dataclass(frozen=True)
 class Extractor:
-    encoder: ResNetEncoder
+    encoder: Encoder
     progress: bool = True
+
+    @classmethod
+    def asked(
+        cls, content: bool, name: str | None, sets: Iterable[Source | ScoredSet], progress: bool
+    ) -> "Extractor | None":
+        """For `--content` and `--encoder`. It fails now if it could not embed every set."""
+        if not content and name is None:
+            return None
+        tables = [each for each in sets if isinstance(each, ScoredSet)]
+        encoder = Encoder.chosen(name, [e.origin for each in tables for e in each.embeddings])
+        origin = encoder.origin
+        for each in tables:
+            if each.store.open and origin not in (e.origin for e in each.embeddings):
+                try:
+                    each.store.open(False)
+                except InputError as error:
+                    raise InputError(
+                        f"{each.name} has no embeddings by {origin.name}, and {error}"
+                    ) from None
+        return cls(encoder, progress)
 
     def of_source(self, source: Source) -> tuple[Features, list[str | None]]:
         """With each image's label."""
         title = f"Features of {source.name}"
         steps = list(measure_all(source, [self.encoder.measure], title, progress=self.progress))
         labels = [label for step in steps for label in step.rows["label"].to_pylist()]
-        return np.concatenate([step.columns[0][FEATURES] for step in steps]), labels
+        return np.concatenate([step.columns[0][EMBEDDING] for step in steps]), labels
 
-    def of_scored(self, scored: ScoredSet, positions: Rows) -> Features:
-        """Of these images of a scored set, in their order."""
-        if not scored.has_images:
+    def embedded(self, scored: ScoredSet, positions: Rows) -> Embedded:
+        """Of these images of a set, in their order. Those that it has none for are read again."""
+        if not (scored.has_images or scored.embeddings):
             raise InputError(f"{scored.name} has no images to take features of; give --features")
-        originals = Originals(scored, scored.store_rows(positions))
+        origin, rows = self.encoder.origin, scored.store_rows(positions)
+        features = np.zeros((len(rows), origin.width), np.float32)
+        thumbnails = np.zeros((len(rows), SIDE, SIDE), np.uint8)
+        embedded = Embedded(features, thumbnails, scored.store.colours[rows])
+        ids, is_found = scored.store.sampling_keys(0)[rows], np.zeros(len(rows), bool)
+        for each in scored.embeddings:
+            if each.origin == origin:
+                is_found = each.fill(embedded, ids)
+        if not is_found.all():
+            Embeddings.of(origin, self._read_again(scored, rows[~is_found])).fill(embedded, ids)
+        if not np.isfinite(embedded.features.sum()):
+            raise InputError(f"{scored.name} has an embedding that is not finite")
+        return embedded
+
+    def _read_again(self, scored: ScoredSet, rows: Rows) -> Iterator[pa.RecordBatch]:
+        originals, is_found = Originals(scored, rows), np.zeros(len(rows), bool)
         before = hash_words(originals.rows["hash"].chunk(0))
-        measures = self.encoder.measure, hash_and_contrast(originals.preprocessing)
-        title, places, parts = f"Features of {scored.name}", [], []
-        for rows, (encoded, now), _ in run_measures(
+        measures = hash_and_contrast(originals.preprocessing), *embedding_measures(self.encoder)
+        for about, (now, *columns), _ in run_measures(
             originals.source,
             measures,
             lambda _: None,
-            title=title,
+            title=f"Features of {scored.name}",
             progress=self.progress,
             is_known=True,
         ):
-            places.append(own := originals.places(rows["id"]))
-            if (differs := (now["hash"] != before[own]).any(axis=1)).any():
-                raise originals.changed(own[differs.argmax()])
-            parts.append(encoded[FEATURES])
-        found = np.concatenate([np.empty(0, int), *places])
-        originals.require_all(np.isin(np.arange(len(positions)), found))
-        return np.concatenate(parts)[np.argsort(found)]
+            is_found[places := originals.places(about["id"])] = True
+            if (differs := (now["hash"] != before[places]).any(axis=1)).any():
+                raise originals.changed(places[differs.argmax()])
+            yield embedding_rows(about, *columns)
+        originals.require_all(is_found)
+
+
+def named_encoder(
+    resnet: str | None, encoder: str | None = None, size: int | None = None
+) -> Encoder:
+    """For the paper's metrics, which take a ResNet unless they are given another."""
+    if resnet is not None and encoder is not None:
+        raise InputError("give --resnet or --encoder, not both")
+    if size is not None and size < 1:
+        raise InputError(f"the size must be at least 1, not {size}")
+    return Encoder(resnet or encoder or DEFAULT_RESNET, size)
 
 
 @checked
@@ -121,17 +168,19 @@ def extract_features(
     images: Any,
     resnet: str | None = None,
     *,
+    encoder: str | None = None,
     size: int | None = None,
     progress: bool = True,
     **reading: Any,
 ) -> Features:
-    """A row for each image, in the source's order. `size` replaces the ResNet's own side."""
-    if size is not None and size < 1:
-        raise InputError(f"the size must be at least 1, not {size}")
+    """A row for each image, in the source's order, by a ResNet or by any `encoder`.
+
+    `size` replaces the network's own side.
+    """
+    network = named_encoder(resnet, encoder, size)
     source = open_images(images, ReadOptions.of(**reading))
-    if source.medium is TEXT:
-        raise InputError(f"{source.name} is text, and a ResNet reads images")
-    return Extractor(ResNetEncoder(resnet, size), progress).of_source(source)[0]
+    require_images(source, "features")
+    return Extractor(network, progress).of_source(source)[0]
 
 
 @checked
@@ -139,4 +188,6 @@ def classify_features(features: Features, resnet: str | None = None) -> np.ndarr
     """The ImageNet class that the ResNet gives each of its own feature vectors: model-labelled."""
     if (vectors := as_numbers(features, "features")).ndim != 2:
         raise InputError(f"features must be [n, d], not {list(vectors.shape)}")
-    return ResNetEncoder(resnet).classes(vectors)
+    if (classes := named_encoder(resnet).classes(vectors)) is None:
+        raise InputError(f"{resnet} has no classifier")
+    return classes

@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from eld_jax.arguments import as_array
+from eld_jax.decode.media import TEXT
 from eld_jax.errors import InputError
 from eld_jax.options import ScoreKind
 from eld_jax.sources.base import Source
@@ -57,6 +58,21 @@ def open_input(
     if is_list_of_numbers or (getattr(value, "ndim", None) == 1 and _is_number(value[:1])):
         return _plain(name, from_vector(as_array(value), name, score_kind))
     return from_memory(value, options, name)
+
+
+def require_images(opened: Source | ScoredSet, job: str, *, is_trimmed: bool = False) -> None:
+    """`job` is what is to be found of them."""
+    if isinstance(opened, ScoredSet) and opened.origin is None:
+        raise InputError(f"{opened.name} holds plain scores; {job} can be found only of images")
+    if opened.is_text if isinstance(opened, ScoredSet) else opened.medium is TEXT:
+        raise InputError(f"{opened.name} is text; {job} can be found only of images")
+    require_trimmed(opened, is_trimmed)
+
+
+def require_trimmed(opened: Source | ScoredSet, is_asked: bool) -> Source | ScoredSet:
+    if is_asked and isinstance(opened, ScoredSet) and opened.origin and not opened.is_trimmed:
+        raise InputError(f"{opened.name} was scored without --trim; score its images again with it")
+    return opened
 
 
 def _is_number(value: Any) -> bool:

@@ -19,7 +19,8 @@ from eld_jax.errors import InputError
 from eld_jax.measures.scorers.choice import ScorerLike, as_scorer
 from eld_jax.notices import keeping_notices
 from eld_jax.pipeline import hosts
-from eld_jax.pipeline.scoring import score_source, views_of
+from eld_jax.pipeline.rows import Recipe
+from eld_jax.pipeline.scoring import score_source
 from eld_jax.sources.formats.memory import from_memory
 from eld_jax.sources.sampling import Sampling
 from eld_jax.stats.arrays import is_traced
@@ -76,7 +77,7 @@ class _Tally:
 class PeldMetric(nnx.Metric):
     """Gives what `compare` would give for all the images that it has been shown.
 
-    It keeps about 80 bytes for each image, and no pixels.
+    It keeps about 180 bytes for each image, and no pixels.
 
     Args:
         scorer: A scorer, or what `load_scorer` takes.
@@ -126,7 +127,7 @@ class PeldMetric(nnx.Metric):
             _NAME,
             Store.of(pa.concat_tables(parts).combine_chunks()),
             origin=tally.scorer.origin,
-            views=views_of(tally.scorer, tally.with_views),
+            views=Recipe.of(tally.scorer, tally.with_views).views,
             is_trimmed=tally.reading.trim,
         )
         with keeping_notices() as notices:

@@ -1,7 +1,7 @@
 """Why a set got its verdict, in plain words."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterator, Sized
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -10,6 +10,9 @@ from eld_jax.analysis.verdict import Side, Verdict, ViewResult, unjudged
 from eld_jax.stats.summary import BROAD, ENOUGH, NARROW, SHIFTED_SDS, Regime
 from eld_jax.table.scored_set import ScoredSet
 from eld_jax.table.views import DETAIL, TINT, VIEWS, WHOLE
+
+if TYPE_CHECKING:
+    from eld_jax.analysis.content import Content
 
 _MOST_DIFFERENCES = 3
 # A small pELD that is under this many times its floor may well be chance.
@@ -79,11 +82,13 @@ _WORDS = {
 }
 
 
-def reasons(verdict: Verdict, own: Side, real: Side) -> tuple[str, ...]:
+def reasons(
+    verdict: Verdict, own: Side, real: Side, near: int | None, content: "Content | None"
+) -> tuple[str, ...]:
     """Borders first, as they cause other differences. What could not be judged comes last."""
     differences = list(dict.fromkeys(_differences(verdict, own.scored)))[:_MOST_DIFFERENCES]
-    borders, counts = _borders(own.scored, real.scored), _counts(own.scored)
-    return (*borders, *differences, *counts, *_limits(verdict, own, real))
+    borders, counts = _borders(own.scored, real.scored), _counts(own.scored, near)
+    return (*borders, *differences, *counts, *_copied(content), *_limits(verdict, own, real))
 
 
 def _differences(verdict: Verdict, scored: ScoredSet) -> Iterator[str]:
@@ -128,17 +133,27 @@ def _borders(scored: ScoredSet, reference: ScoredSet) -> Iterator[str]:
             yield f"{bordered / count:.0%} have flat borders{advice}"
 
 
-def _counts(scored: ScoredSet) -> Iterator[str]:
+def _counts(scored: ScoredSet, near: int | None) -> Iterator[str]:
     copies = len(scored.copies.repeats) if scored.copies else 0
     if blanks := scored.blanks:
         yield f"{_amount(blanks, scored)} {'a blank frame' if blanks == 1 else 'blank frames'}"
     if copies:
         kind = "an exact copy of another" if copies == 1 else "exact copies of others"
         yield f"{_amount(copies, scored)} {kind}"
+    if near:
+        kind = "a near copy of another" if near == 1 else "near copies of others"
+        yield f"{_amount(near, scored)} {kind}"
 
 
-def _amount(count: int, scored: ScoredSet) -> str:
-    share = f" ({count / len(scored):.0%})" if 100 * count >= len(scored) else ""
+def _copied(content: "Content | None") -> Iterator[str]:
+    if content and content.memorised > 0:
+        count = round(content.memorised * content.n)
+        kind = "a copy of a real image" if count == 1 else "copies of real images"
+        yield f"{_amount(count, range(content.n))} {kind}"
+
+
+def _amount(count: int, among: Sized) -> str:
+    share = f" ({count / len(among):.0%})" if 100 * count >= len(among) else ""
     return f"{count:,}{share} {'is' if count == 1 else 'are'}"
 
 

@@ -12,10 +12,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from eld_jax.analysis.comparability import check_origins, in_one_unit, notice_upscaling
-from eld_jax.analysis.inputs import open_input
+from eld_jax.analysis.inputs import open_input, require_trimmed
 from eld_jax.analysis.reading import Reading
 from eld_jax.errors import InputError
 from eld_jax.files import path_text
+from eld_jax.measures.encoders import Encoder
 from eld_jax.measures.scorers.choice import ScorerLike, as_scorer, known_without_loading
 from eld_jax.pipeline.scoring import score_source
 from eld_jax.sources.base import Source
@@ -31,6 +32,8 @@ from eld_jax.table.scored_set import ScoredSet
 if TYPE_CHECKING:
     from eld_jax.measures.scorers.scorer import Scorer
 
+# Of each side, for the metrics of content. They take time with the square of it.
+MOST_EMBEDDED = 100_000
 _MAX_SUBSETS = 10_000
 _REFERENCE = "the reference"
 
@@ -71,12 +74,17 @@ class Scored(NamedTuple):
 
 @dataclass
 class Sets:
-    """Every path is checked on opening. Nothing is scored, and no scorer loaded, until needed."""
+    """Every path is checked on opening. Nothing is scored, and no scorer loaded, until needed.
+
+    Attributes:
+        encoder: Embeds the images in the same pass, unless a set is known to have too many.
+    """
 
     candidates: dict[str, Source | ScoredSet]
     reference: Source | ScoredSet | None
     given_scorers: Sequence[ScorerLike]
     reading: Reading
+    encoder: Encoder | None = None
 
     @classmethod
     def open(
@@ -95,7 +103,7 @@ class Sets:
             raise InputError("there are no candidates")
         if reading.reference is not None and reading.of_reference().pixels.shares_range:
             options = options.with_neighbours()
-        roots, opened = _roots(named, reading.source_root), {}
+        roots, opened = source_roots(named, reading.source_root), {}
         for name, value in named.items():
             opened[name] = each = open_input(
                 value,
@@ -105,7 +113,7 @@ class Sets:
                 roots.get(name),
                 has_reference=reading.reference is not None,
             )
-            _require_trimmed(each, reading)
+            require_trimmed(each, reading.trim)
             if isinstance(each, ScoredSet) and reading.limit is not None:
                 opened[name] = each.take(each.sampled(sampling))
         if reading.reference is None:
@@ -161,7 +169,11 @@ class Sets:
         is_useful = any(isinstance(other, Source) or other.views for other in others)
         with_views = is_useful and all(scorer.with_views for scorer in self.scorers)
         sampling, progress = self.reading.sampling, self.reading.progress
-        return score_source(each, self.scorers, sampling, progress=progress, with_views=with_views)
+        count = min(filter(None, (each.count, sampling.limit)), default=0)
+        encoder = self.encoder if count <= MOST_EMBEDDED else None
+        return score_source(
+            each, self.scorers, sampling, progress=progress, with_views=with_views, encoder=encoder
+        )
 
 
 def scored_reference(scorer: "Scorer", reading: Reading) -> ScoredSet:
@@ -172,8 +184,9 @@ def scored_reference(scorer: "Scorer", reading: Reading) -> ScoredSet:
     if isinstance(real, ScoredSet):
         check_origins([(scorer.name, scorer.origin), (real.name, real.origin)])
         return real
-    how = {"progress": reading.progress, "with_views": scorer.with_views}
-    return score_source(real, [scorer], reading.sampling, **how)[0]
+    return score_source(
+        real, [scorer], reading.sampling, progress=reading.progress, with_views=scorer.with_views
+    )[0]
 
 
 def _open_reference(reading: Reading, group: str | None = None) -> Source | ScoredSet:
@@ -181,16 +194,10 @@ def _open_reference(reading: Reading, group: str | None = None) -> Source | Scor
     if group and isinstance(reading.reference, (str, os.PathLike)):
         with suppress(InputError):  # Any fault but a missing column is met again below.
             grouped = dataclasses.replace(options, columns=(group,))
-            return _require_trimmed(
-                open_input(reading.reference, _REFERENCE, grouped, kind), reading
+            return require_trimmed(
+                open_input(reading.reference, _REFERENCE, grouped, kind), reading.trim
             )
-    return _require_trimmed(open_input(reading.reference, _REFERENCE, options, kind), reading)
-
-
-def _require_trimmed(opened: Source | ScoredSet, reading: Reading) -> Source | ScoredSet:
-    if reading.trim and isinstance(opened, ScoredSet) and opened.origin and not opened.is_trimmed:
-        raise InputError(f"{opened.name} was scored without --trim; score its images again with it")
-    return opened
+    return require_trimmed(open_input(reading.reference, _REFERENCE, options, kind), reading.trim)
 
 
 def paired(name: str, candidate: ScoredSet, reference: ScoredSet) -> Scored:
@@ -199,7 +206,7 @@ def paired(name: str, candidate: ScoredSet, reference: ScoredSet) -> Scored:
     return scored
 
 
-def by_name(candidates: Any) -> dict[str, Any]:
+def by_name(candidates: Any, kind: str = "candidate") -> dict[str, Any]:
     if isinstance(candidates, Mapping):
         return {str(name): each for name, each in candidates.items()}
     is_list = isinstance(candidates, (list, tuple))
@@ -210,7 +217,7 @@ def by_name(candidates: Any) -> dict[str, Any]:
     named: dict[str, Any] = {}
     for number, (name, each) in enumerate(zip(names, candidates, strict=True), start=1):
         if name is None:
-            name = f"candidate {number}"
+            name = f"{kind} {number}"
         elif uses[name] > 1:
             name = without_secrets(os.fspath(each))
         name = printable(name)
@@ -229,7 +236,7 @@ def _short_name(candidate: Any) -> str | None:
     return name if name.startswith(tfds.PREFIX) else as_location(name).name or name
 
 
-def _roots(named: dict[str, Any], given: Any) -> dict[str, str]:
+def source_roots(named: dict[str, Any], given: Any) -> dict[str, str]:
     if not given:
         return {}
     roots = list(map(path_text, given if isinstance(given, (list, tuple)) else [given]))

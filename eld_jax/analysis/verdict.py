@@ -65,8 +65,8 @@ class Side(NamedTuple):
             return cls(scored, None, scored.draws)
         groups = scored.columns[group].as_groups()
         if scored.copies and len(scored.copies.repeats):
-            assert scored.hashes is not None
-            groups = joined_groups(groups, scored.hashes)
+            assert scored.identities is not None
+            groups = joined_groups(groups, scored.identities)
         return cls(scored, groups, min(scored.draws, len(np.unique(groups))))
 
 

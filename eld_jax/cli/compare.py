@@ -29,6 +29,7 @@ def compare(
     series: Annotated[
         bool, typer.Option("--series", help="The sets are checkpoints: give their trend.")
     ] = False,
+    content: flags.Content,
     output: Output,
     reading: flags.Reading,
     scoring: flags.Scoring,
@@ -39,6 +40,12 @@ def compare(
 
     scorers = list(map(scoring.of, scorer or [None]))  # type: ignore[list-item]
     rows = comparison.compare(
-        candidates, scorer=[*scorers], by=by, group=group, series=series, **vars(reading)
+        candidates,
+        scorer=[*scorers],
+        by=by,
+        group=group,
+        series=series,
+        **vars(content),
+        **vars(reading),
     )
     output.finish(rows, print_comparisons, reading.seed, (f for row in rows for f in row.failures))

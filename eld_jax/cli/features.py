@@ -13,8 +13,11 @@ def features(
     ],
     reference: Annotated[str, typer.Option(help="Real images, or their features.")],
     resnet: flags.ResNet = None,
+    encoder: Annotated[
+        str | None, typer.Option(metavar="NAME", help="DINOv2 or a ResNet, in place of --resnet.")
+    ] = None,
     size: Annotated[
-        int | None, typer.Option(min=32, max=1024, help="The ResNet's input. [default: its own]")
+        int | None, typer.Option(min=32, max=1024, help="The network's input. [default: its own]")
     ] = None,
     reference_labels: Annotated[
         str | None,
@@ -28,7 +31,7 @@ def features(
     *,
     reading: flags.BothSides,
 ) -> None:
-    """Measure FID, precision, recall and diversity on ResNet features, or on your own."""
+    """Give the ELD paper's feature metrics. For FD-DINOv2, use compare --content."""
     from eld_jax.analysis.diagnostics import feature_diagnostics
     from eld_jax.report import terminal
 
@@ -36,6 +39,7 @@ def features(
         candidates,
         reference=reference,
         resnet=resnet,
+        encoder=encoder,
         size=size,
         reference_labels=reference_labels,
         limit=limit,

@@ -32,8 +32,29 @@ By = Annotated[
 ]
 ResNet = Annotated[
     str | None,
-    typer.Option(help="timm's ResNet-18 or 50: a hub name or a folder. [default: the paper's]"),
+    typer.Option(
+        help="timm's ResNet-18 or 50: a hub name or a folder. [default: timm/resnet50.a1_in1k]"
+    ),
 ]
+SourceRoots = Annotated[
+    list[str] | None,
+    typer.Option(help="Where the tables' data has moved to: once for all, or once for each."),
+]
+
+
+@dataclass(frozen=True)
+class Content:
+    content: Annotated[
+        bool, typer.Option("--content", help="Embed the images too, to see what they show.")
+    ] = False
+    encoder: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="DINOv2 or a ResNet: a hub name or a folder. It implies --content. "
+            "[default: a table's own, or facebook/dinov2-small]",
+        ),
+    ] = None
 
 
 @dataclass(frozen=True)
@@ -118,14 +139,15 @@ class BothSides(ReferencePixels, Pixels):
 @dataclass(frozen=True)
 class Reading(BothSides):
     reference: Annotated[
-        str | None, typer.Option(help="Real images, or their scores. [default: the scorer's own]")
+        str | None,
+        typer.Option(
+            help="Real images, their scores, or for --content their embeddings. "
+            "[default: the scorer's own]"
+        ),
     ] = None
     limit: Limit = None
     seed: Seed = 0
-    source_root: Annotated[
-        list[str] | None,
-        typer.Option(help="Where the tables' data has moved to: once for all, or once for each."),
-    ] = None
+    source_root: SourceRoots = None
     score_kind: Annotated[
         ScoreKind | None,
         typer.Option(help="What plain scores are, where their name does not say."),

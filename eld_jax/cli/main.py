@@ -6,6 +6,7 @@ import typer
 
 from eld_jax.cli.compare import compare
 from eld_jax.cli.demo import demo
+from eld_jax.cli.duplicates import duplicates
 from eld_jax.cli.export import export
 from eld_jax.cli.features import features
 from eld_jax.cli.flags import with_groups
@@ -24,6 +25,7 @@ for command in (
     inspect,
     score,
     compare,
+    duplicates,
     select,
     mix,
     features,

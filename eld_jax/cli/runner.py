@@ -60,6 +60,7 @@ def run(app: typer.Typer, name: str) -> None:
         logger.propagate = False
     # Pillow remarks on odd metadata. An image that cannot be used is reported as skipped.
     warnings.filterwarnings("ignore", module=r"PIL\.")
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")  # A failed download gets our one line.
     keep_compiled_code()
     keep_freed_memory()
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)

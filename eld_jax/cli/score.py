@@ -25,6 +25,7 @@ def score(
     source_root: Annotated[
         str | None, typer.Option(help="Where the table's data has moved to.")
     ] = None,
+    content: flags.Content,
     reading: flags.OneSource,
     scoring: flags.Scoring,
     hosts: flags.Hosts,
@@ -42,6 +43,7 @@ def score(
         limit=limit,
         seed=seed,
         source_root=source_root,
+        **vars(content),
         **vars(reading),
     )
     summary = (
@@ -49,6 +51,7 @@ def score(
         f"{update.kept:,} kept, {update.dropped:,} dropped, {len(update.skipped):,} skipped"
     )
     listing = f" (listed in {Path(output, SKIPPED)})" if update.skipped else ""
+    listing += f"; {update.embedded:,} embedded" if content != flags.Content() else ""
     print(inert(summary + listing + (f"; limited by {update.limit}" if update.limit else "")))
     if update.failure:
         raise InputError(f"{update.failure}; the rest are in the table")

@@ -10,12 +10,11 @@ import pyarrow.compute as pc
 from jaxtyping import Float
 
 from eld_jax.analysis.diagnostics import LIMIT, FeatureInput
-from eld_jax.analysis.features import Extractor, Features, StoredFeatures
+from eld_jax.analysis.features import Extractor, Features, StoredFeatures, named_encoder
 from eld_jax.analysis.reading import Reading
 from eld_jax.analysis.sets import Scored
 from eld_jax.curation.pool import Pool
 from eld_jax.errors import InputError
-from eld_jax.measures.encoders import ResNetEncoder
 from eld_jax.sources.sampling import Sampling
 from eld_jax.stats.features.metrics import fid_weights
 from eld_jax.table.scored_set import ScoredSet
@@ -55,7 +54,7 @@ class FidGuide:
                 raise InputError(f"the features of pool {number} are not floats of shape [n, d]")
             stored.append(array)
         opened = FeatureInput.open("the reference", real, reading.of_reference())
-        extractor = Extractor(ResNetEncoder(resnet), reading.progress)
+        extractor = Extractor(named_encoder(resnet), reading.progress)
         return cls(stored, opened, extractor, Sampling(LIMIT, reading.seed))
 
     def weights(self, pool: Pool, most: Float[np.ndarray, " k"]) -> Float[np.ndarray, " k"]:
@@ -69,7 +68,7 @@ class FidGuide:
     def _of(self, source: Scored, stored: StoredFeatures | None) -> Features:
         scored, name = source.candidate, f"the features of {source.name}"
         if stored is None:
-            return self.extractor.of_scored(scored, scored.sampled(self.sampling))
+            return self.extractor.embedded(scored, scored.sampled(self.sampling)).features
         if scored.rows is None:  # Any sample of the source will do.
             return stored.take(stored.sampled(self.sampling), name)
         return stored.take(_joined(scored, scored.sampled(self.sampling), stored), name)

@@ -1,4 +1,4 @@
-"""A selection's list of images, as Parquet or CSV."""
+"""A list of images, as Parquet or CSV."""
 
 import os
 from pathlib import Path
@@ -16,8 +16,8 @@ COLUMNS = ["source", "id", "energy", "percentile"]
 _FORMULA = r"^(\s*[=+\-@]|[\t\r\n'])"
 
 
-def check_manifest_path(output: str | os.PathLike[str]) -> Path:
-    """An earlier manifest may be replaced, and nothing else."""
+def check_manifest_path(output: str | os.PathLike[str], columns: list[str] = COLUMNS) -> Path:
+    """An earlier manifest with these columns may be replaced, and nothing else."""
     path = as_output(output)
     if path.suffix.lower() not in (".parquet", ".csv"):
         raise InputError(f"a manifest's name ends in .parquet or .csv, and {path} does not")
@@ -29,15 +29,17 @@ def check_manifest_path(output: str | os.PathLike[str]) -> Path:
             names = schema.names
         except (OSError, ValueError):
             names = []
-        if names != COLUMNS:
-            raise InputError(f"{path} exists and is not a manifest; choose another output")
+        if names != columns:
+            raise InputError(
+                f"{path} exists and is not a manifest of this kind; choose another output"
+            )
     return path
 
 
 def write_manifest(rows: pa.Table, output: str | os.PathLike[str]) -> None:
     if not isinstance(rows, pa.Table):
         raise InputError(f"expected selection.manifest(), not a {type(rows).__name__}")
-    path = check_manifest_path(output)
+    path = check_manifest_path(output, rows.column_names)
     path.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(path, as_csv(rows) if path.suffix.lower() == ".csv" else _as_parquet(rows))
 

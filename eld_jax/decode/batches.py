@@ -5,6 +5,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from functools import cache
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,6 +45,7 @@ _MOST_SIDE = 64
 class DecodedBatch(NamedTuple):
     """
     Attributes:
+        lengths: Of each image's encoded bytes. 0 for an array.
         faults: These rows hold nothing. An `InputError` is the fault of the source or the machine.
         dtypes: How many images had each type of stored value. Black frames say nothing of a range,
             so are not counted.
@@ -51,6 +53,7 @@ class DecodedBatch(NamedTuple):
 
     stacks: list[Stack]
     sizes: Int32[np.ndarray, "n 2"]
+    lengths: list[int]
     formats: list[str]
     faults: dict[int, UnusableImage | InputError]
     doubts: dict[int, Doubt]
@@ -65,6 +68,9 @@ def decode_batch(
     """It gives exactly the pixels of `decode`, prepared. A `Detail` that does not fit is black."""
     # Resizing costs almost as much as decoding, so what can share a colour thumbnail does.
     shared = {each.thumbnail for each in preparations if isinstance(each, Halved)}
+    shared |= {
+        each for each in preparations if isinstance(each, Preprocessing) and each.resize == "box"
+    }
     origins = [_thumbnail_for(each, shared) for each in preparations]
     direct = list(dict.fromkeys(origins))
     batch, dtypes = _decode_all(contents, direct, options)
@@ -106,7 +112,8 @@ def _decode_all(
     """With the type of each image's stored values."""
     count = len(contents)
     stacks = [np.zeros((count, *each.image_shape), np.uint8) for each in preparations]
-    batch = DecodedBatch(stacks, np.zeros((count, 2), np.int32), [ARRAY] * count, {}, {}, Counter())
+    sizes = np.zeros((count, 2), np.int32)
+    batch = DecodedBatch(stacks, sizes, [0] * count, [ARRAY] * count, {}, {}, Counter())
     fits, dtypes = _stackable(preparations, options), [BYTES] * count
     waiting: defaultdict[tuple[int, ...], dict[int, np.ndarray]] = defaultdict(dict)
 
@@ -126,6 +133,8 @@ def _decode_all(
         batch.sizes[row] = picture.size
 
     def add(row: int, image: Content) -> Doubt | None:
+        if isinstance(image, (bytes, Path)):
+            batch.lengths[row] = len(image) if isinstance(image, bytes) else image.stat().st_size
         if keeps_bytes and isinstance(image, bytes) and (jpeg := plain_jpeg(image)) is not None:
             batch.formats[row] = "JPEG"
             alone(row, trimmed(jpeg) if options.trim else jpeg)

@@ -1,41 +1,98 @@
 """Networks that give each image a vector."""
 
+import os
+from collections.abc import Sequence
 from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-import jax
 import numpy as np
 from jaxtyping import Float32
 
-from eld_jax.decode.preprocess import CentreCrop
+from eld_jax.decode.preprocess import CentreCrop, Preprocessing
+from eld_jax.errors import InputError
+from eld_jax.files import path_text
 from eld_jax.measures.base import DeviceMeasure
-from eld_jax.measures.compiled import Compiled
-from eld_jax.nn.resnet import ResNet
-from eld_jax.nn.timm_weights import PAPER_WEIGHTS, TimmResNet, load_resnet
+from eld_jax.table.embeddings import EMBEDDING, EncoderOrigin
 
-FEATURES = "features"
+if TYPE_CHECKING:
+    from eld_jax.nn.pretrained import Pretrained
 
-_CPU_BATCH, _ACCELERATOR_BATCH = 4, 128
+DEFAULT_ENCODER, DEFAULT_RESNET = "facebook/dinov2-small", "timm/resnet50.a1_in1k"
+
+_CPU_BATCH, _ACCELERATOR_BATCH = 2, 128
 _USUAL_SIDE = 224
 
 
-class ResNetEncoder:
-    """Pooled features of a timm ResNet, after its own preprocessing. It loads on first use."""
+class Encoder:
+    """DINOv2 or a ResNet, with its own preprocessing. It loads on first use.
 
-    def __init__(self, name: str | None = None, size: int | None = None):
-        self.name, self._size = name or PAPER_WEIGHTS, size
+    Attributes:
+        expected: What it must turn out to be, if it is wanted for the sake of a table.
+    """
+
+    def __init__(
+        self,
+        name: str | os.PathLike[str],
+        size: int | None = None,
+        expected: EncoderOrigin | None = None,
+    ):
+        self.name, self._size, self._expected = path_text(name), size, expected
+        if not self.name:
+            raise InputError("the encoder's name is empty")
+
+    @classmethod
+    def chosen(
+        cls, name: str | os.PathLike[str] | None, stored: Sequence[EncoderOrigin] = ()
+    ) -> "Encoder":
+        """Where none is named, it is the one that made most of the `stored` embeddings."""
+        if name is not None:
+            stored = [each for each in stored if each.location == name and not Path(name).is_dir()]
+        if not stored:
+            return cls(DEFAULT_ENCODER if name is None else name)
+        own = max(stored, key=lambda each: (stored.count(each), each.name == DEFAULT_ENCODER))
+        return cls(own.location, expected=own)
 
     @cached_property
-    def _loaded(self) -> TimmResNet:
-        return load_resnet(self.name)
+    def _loaded(self) -> "Pretrained":
+        from eld_jax.nn.pretrained import load_pretrained
+
+        loaded = load_pretrained(self.name, self._size)
+        if self._expected and self._expected.fingerprint != loaded.fingerprint:
+            raise InputError(
+                f"{self.name} is no longer the encoder that made the table's embeddings; "
+                "give a folder with the one to use as --encoder"
+            )
+        return loaded
+
+    @cached_property
+    def origin(self) -> EncoderOrigin:
+        if self._expected:
+            return self._expected
+        location = str(Path(self.name).resolve()) if Path(self.name).is_dir() else self.name
+        name = (
+            self.name
+            if location == self.name and not Path(location).is_dir()
+            else Path(location).name
+        )
+        return EncoderOrigin(name, location, self._loaded.fingerprint, self._loaded.network.width)
 
     @cached_property
     def measure(self) -> DeviceMeasure:
-        network, side, share, interpolation = self._loaded
-        crop = CentreCrop(self._size or side, share, interpolation)
-        size = _CPU_BATCH if jax.default_backend() == "cpu" else _ACCELERATOR_BATCH
-        size *= min(max(1, (_USUAL_SIDE // crop.side) ** 2), 4)
-        pooled = jax.tree_util.Partial(ResNet.__call__, network)
-        return DeviceMeasure(crop, self.name, Compiled(pooled, FEATURES, size))
+        """The column `embedding`."""
+        import jax
 
-    def classes(self, features: Float32[np.ndarray, "n d"]) -> np.ndarray:
-        return np.asarray(self._loaded.network.classes(jax.numpy.asarray(features)))
+        from eld_jax.measures.compiled import Compiled
+
+        network, side, share, interpolation, fingerprint = self._loaded
+        squash = Preprocessing(side, side, 3, "bicubic")
+        size = _CPU_BATCH if jax.default_backend() == "cpu" else _ACCELERATOR_BATCH
+        size *= jax.local_device_count() * min(max(1, (_USUAL_SIDE // side) ** 2), 8)
+        compiled = Compiled(jax.tree_util.Partial(type(network).__call__, network), EMBEDDING, size)
+        preparation = CentreCrop(side, share, interpolation) if share else squash
+        return DeviceMeasure(preparation, fingerprint, compiled)
+
+    def classes(self, features: Float32[np.ndarray, "n d"]) -> np.ndarray | None:
+        """ImageNet's, if the network has a classifier."""
+        classify = getattr(self._loaded.network, "classes", None)
+        return None if classify is None else np.asarray(classify(features))

@@ -5,10 +5,13 @@ import numpy as np
 from eld_jax.decode.batches import Stack
 from eld_jax.decode.borders import border_widths
 from eld_jax.decode.pixels import pixel_hash
-from eld_jax.decode.preprocess import Preparation
+from eld_jax.decode.preprocess import Preparation, Preprocessing
 from eld_jax.measures.base import Columns, HostMeasure
+from eld_jax.stats.copies.signatures import SIDE, colours_of, hashes_and_edges
 
-_PART_VALUES = 2**16
+GRAY, COLOUR = Preprocessing(SIDE, SIDE, 1), Preprocessing(SIDE, SIDE, 3)
+
+_PART_PIXELS = 2**17
 # In levels. Compression leaves about one on a flat frame.
 _FAINT = 2.0
 # Over this many pixels, a dark picture stays correlated. A sparse one is skewed.
@@ -25,14 +28,36 @@ def hash_and_contrast(preparation: Preparation) -> HostMeasure:
     return HostMeasure(preparation, "xxh3-128 and contrast", _hash_and_contrast)
 
 
+def of_pixels(preprocessing: Preprocessing) -> list[HostMeasure]:
+    """Every column of a table that needs no model. Text has no signature."""
+    signature = [
+        HostMeasure(GRAY, "hash and edges", _edges),
+        HostMeasure(COLOUR, "levels", _levels),
+    ]
+    return [hash_and_contrast(preprocessing), *([] if preprocessing.is_text else signature)]
+
+
+def _edges(stack: Stack) -> Columns:
+    hashes, edges = zip(*(hashes_and_edges(part[..., 0]) for part in _parts(stack)), strict=True)
+    return {"perceptual_hash": np.concatenate(hashes), "edge_signs": np.concatenate(edges)}
+
+
+def _levels(stack: Stack) -> Columns:
+    return {"colour_levels": np.concatenate([*map(colours_of, _parts(stack))])}
+
+
+def _parts(stack: Stack) -> list[Stack]:
+    """Each stays in the cache."""
+    return np.array_split(stack, np.clip(stack[..., 0].size // _PART_PIXELS, 1, max(len(stack), 1)))
+
+
 def _pixels(stack: Stack) -> Columns:
     return {"pixels": stack}
 
 
 def _hash_and_contrast(stack: Stack) -> Columns:
     hashes = np.frombuffer(b"".join(map(pixel_hash, stack)), np.uint32).reshape(-1, 4)
-    parts = np.array_split(stack, np.clip(stack.size // _PART_VALUES, 1, max(len(stack), 1)))
-    contrast = np.concatenate([*map(_contrast, parts)])
+    contrast = np.concatenate([*map(_contrast, _parts(stack))])
     is_blank = contrast < _FAINT
     is_blank[is_blank] = [_shows_nothing(image) for image in stack[is_blank]]
     is_bordered = border_widths(stack[..., stack.shape[3] // 2]).any(axis=1)

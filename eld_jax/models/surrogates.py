@@ -21,8 +21,8 @@ from eld_jax.models.base import (
     ModelConfig,
 )
 from eld_jax.nn.layers import EXACT, FLOAT32, Arithmetic, Statistic
+from eld_jax.nn.pretrained import load_pretrained
 from eld_jax.nn.resnet import BLOCKS, ResNet
-from eld_jax.nn.timm_weights import load_resnet
 from eld_jax.stats.features import gaussians
 
 _VARIANCE_FLOOR = 1e-4
@@ -186,7 +186,9 @@ class ResNetGaussian(FeatureModel):
         self.config = config
 
     def fit(self, batches: Passes, seed: int) -> None:
-        network = load_resnet(self.config.weights).network
+        network = load_pretrained(self.config.weights).network
+        if not isinstance(network, ResNet):
+            raise InputError(f"{self.config.weights} is not a ResNet")
         if network.depth != self.config.depth:
             raise InputError(f"{self.config.weights} needs --set model.depth={network.depth}")
         self.extractor = network

@@ -1,23 +1,18 @@
 """ResNet-18 and ResNet-50 (He et al., 2016) for inference, with batch normalisation folded in."""
 
-from collections.abc import Mapping
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 from jaxtyping import Array, Float
 
-from eld_jax.errors import InputError
 from eld_jax.nn.layers import EXACT, FLOAT32, Arithmetic, Features, Statistic, as_product
+from eld_jax.nn.tensors import Tensors, normalised
 
 BLOCKS = {18: (2, 2, 2, 2), 50: (3, 4, 6, 3)}
-_MEAN, _SD = np.array([[[[0.485, 0.456, 0.406]]], [[[0.229, 0.224, 0.225]]]], np.float32)[:, None]
 _NORM_EPSILON = 1e-5
 _CLASSES = 1000
 _SMALL_SIDE = 8
-
-Tensors = Mapping[str, np.ndarray]
 
 
 class _Conv(nnx.Module):
@@ -29,11 +24,13 @@ class _Conv(nnx.Module):
         self.bias = Statistic(np.zeros((1, 1, 1, outputs), np.float32))
 
     def load(self, tensors: Tensors) -> None:
-        conv, norm = self.names
-        gain = tensors[f"{norm}.weight"] / np.sqrt(tensors[f"{norm}.running_var"] + _NORM_EPSILON)
-        _assign(self.kernel, tensors[f"{conv}.weight"].transpose(2, 3, 1, 0) * gain)
-        bias = tensors[f"{norm}.bias"] - gain * tensors[f"{norm}.running_mean"]
-        _assign(self.bias, bias[None, None, None])
+        (conv, norm), (size, _, inputs, outputs) = self.names, self.kernel.shape
+        scale, shift = tensors.layer(norm, outputs)
+        mean, variance = (tensors.take(f"{norm}.running_{k}", outputs) for k in ("mean", "var"))
+        gain = scale / np.sqrt(variance + _NORM_EPSILON)
+        kernel = tensors.take(f"{conv}.weight", outputs, inputs, size, size)
+        self.kernel.set_value(jnp.asarray(kernel.transpose(2, 3, 1, 0) * gain))
+        self.bias.set_value(jnp.asarray((shift - gain * mean)[None, None, None]))
 
     def __call__(self, x: Features, arithmetic: Arithmetic) -> Features:
         kernel, bias = (v[...].astype(x.dtype) for v in (self.kernel, self.bias))
@@ -88,25 +85,20 @@ class ResNet(nnx.Module):
         self.blocks = nnx.List(blocks)
         self.classifier = Statistic(np.zeros((self.width + 1, _CLASSES), np.float32))
 
-    def load(self, tensors: Tensors) -> None:
+    def load(self, tensors: Tensors) -> "ResNet":
         """From the tensors of timm's model of this depth."""
-        convs = [each for _, each in nnx.iter_graph(self) if isinstance(each, _Conv)]
-        known = {"fc", *(name for conv in convs for name in conv.names)}
-        try:
-            if extra := {key.rpartition(".")[0] for key in tensors} - known:
-                raise ValueError(f"it has {min(extra)}")
-            for conv in convs:
-                conv.load(tensors)
-            _assign(self.classifier, np.vstack([tensors["fc.weight"].T, tensors["fc.bias"]]))
-        except (KeyError, ValueError) as error:
-            cause = f"it lacks {error}" if isinstance(error, KeyError) else error
-            raise InputError(f"these are not timm's resnet{self.depth} weights: {cause}") from None
+        for conv in [each for _, each in nnx.iter_graph(self) if isinstance(each, _Conv)]:
+            conv.load(tensors)
+        matrix, bias = tensors.layer("fc", _CLASSES, self.width)
+        self.classifier.set_value(jnp.asarray(np.vstack([matrix.T, bias])))
+        tensors.require_used(but=("num_batches_tracked",))
+        return self
 
     def __call__(
         self, images: Float[Array, "n h w #3"], arithmetic: Arithmetic = FLOAT32
     ) -> Float[Array, "n width"]:
         """Pooled features of images in [0, 1]."""
-        x = jax.nn.relu(self.stem(((images - _MEAN) / _SD).astype(arithmetic.dtype), arithmetic))
+        x = jax.nn.relu(self.stem(normalised(images).astype(arithmetic.dtype), arithmetic))
         x = nnx.max_pool(x, (3, 3), (2, 2), ((1, 1), (1, 1)))
         for block in self.blocks:
             x = block(x, arithmetic)
@@ -115,9 +107,3 @@ class ResNet(nnx.Module):
     def classes(self, features: Float[Array, "n width"]) -> Array:
         matrix = self.classifier[...]
         return jnp.argmax(jnp.matmul(features, matrix[:-1], precision=EXACT) + matrix[-1:], axis=1)
-
-
-def _assign(variable: nnx.Variable, values: np.ndarray) -> None:
-    if values.shape != variable.shape:
-        raise ValueError(f"a tensor has the shape {values.shape}, not {variable.shape}")
-    variable.set_value(jnp.asarray(values, jnp.float32))

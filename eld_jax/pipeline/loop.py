@@ -1,5 +1,6 @@
 """The one loop: decode each image once, on the cores, while the devices run their measures."""
 
+import math
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -23,13 +24,14 @@ _MEMORY_SECONDS = 5
 _STEPS_IN_FLIGHT = 2
 # Only a cheap network has large batches on a CPU. Several make a step, to share its own cost.
 _CHEAP_BATCH, _CHEAP_STEP = 128, 1024
+_STEP_BYTES = 2**27
 
 
 class Measured(NamedTuple):
     """Some usable images.
 
     Attributes:
-        rows: What the source says of each, and its `width`, `height` and `format`.
+        rows: What the source says of each, and its `width`, `height`, `format` and `encoded_size`.
         columns: For each measure.
         limit: What holds the run back of late: "decoding" or "the device".
     """
@@ -74,8 +76,7 @@ def run_measures(
     on_devices = {key: each for key, each in distinct.items() if isinstance(each, DeviceMeasure)}
     kept = list(dict.fromkeys(each.preparation for each in on_devices.values()))
     work = Work(source.name, source.options, list(on_hosts.values()), kept)
-    size = max((each.function.batch_size for each in on_devices.values()), default=0)
-    size *= max(1, _CHEAP_STEP // size) if size >= _CHEAP_BATCH else 1
+    size = _step_size([*on_devices.values()])
     places = [[*on_hosts, *on_devices].index(key) for key in keys]
     started: deque[tuple[Worked, list[Callable[[], Columns]]]] = deque()
     clock = None
@@ -127,6 +128,15 @@ def measure_all(
     failure = report_skipped(source.name, skipped, count, source.containers)
     if failure or count == 0:
         raise InputError(failure or f"{source.name} holds no images")
+
+
+def _step_size(measures: Sequence[DeviceMeasure]) -> int:
+    if not (sizes := [each.function.batch_size for each in measures]):
+        return 0
+    size = max(sizes) * (max(1, _CHEAP_STEP // max(sizes)) if min(sizes) >= _CHEAP_BATCH else 1)
+    # A cheap network's large batch must not decide how many of an encoder's images are held.
+    values = max(math.prod(each.preparation.image_shape) for each in measures)
+    return min(size, min(sizes) * max(1, _STEP_BYTES // (values * min(sizes))))
 
 
 def _start(measure: DeviceMeasure, kept: Kept) -> Callable[[], Columns]:

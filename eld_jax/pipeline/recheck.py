@@ -7,11 +7,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from eld_jax.decode.preprocess import Preprocessing
-from eld_jax.measures.pixels import hash_and_contrast
+from eld_jax.measures.pixels import of_pixels
 from eld_jax.pipeline.loop import run_measures
 from eld_jax.sources.base import Source
 from eld_jax.sources.keys import Keys, among, row_keys
 from eld_jax.sources.sampling import narrowed
+from eld_jax.table.schema import as_column
 from eld_jax.table.store import hash_words
 
 COLUMNS = ["id", "label", "width", "height"]
@@ -21,16 +22,17 @@ class Reread(NamedTuple):
     """What some images are now. `keys` are sorted, and stand for all that a row takes from one."""
 
     keys: Keys
-    renewals: dict[str, np.ndarray]
+    renewals: pa.Table
 
     def confirms(self, rows: pa.Table) -> np.ndarray:
         return among(_keys_of(rows), self.keys)
 
     def renewed(self, rows: pa.Table, which: np.ndarray) -> pa.Table:
-        """With the marks of today's files, so that they are not read once more."""
+        """With the marks of today's files, so that they are not read again, and any new columns."""
         places = self.keys.searchsorted(_keys_of(rows)[which])
-        for name, values in self.renewals.items():
-            column = pc.replace_with_mask(rows[name].combine_chunks(), which, values[places])
+        for name in self.renewals.column_names:
+            values = self.renewals[name].take(places).combine_chunks()
+            column = pc.replace_with_mask(rows[name].combine_chunks(), which, values)
             rows = rows.set_column(rows.schema.get_field_index(name), name, column)
         return rows
 
@@ -40,19 +42,18 @@ def reread(
 ) -> Reread:
     """The images with these keys, which are sorted, in these files. No model is needed."""
     part = narrowed(source, ids, files)
-    keys, marks = [np.empty(0, np.uint64)], [np.empty(0, np.int64)]
-    flags = {name: [np.empty(0, bool)] for name in ("is_blank", "is_bordered")}
-    measures, title = [hash_and_contrast(preprocessing)], f"Checking {source.name}"
-    for rows, (now,), _ in run_measures(
-        part, measures, lambda _: None, title=title, progress=progress
+    keys, renewals, title = [np.empty(0, np.uint64)], [], f"Checking {source.name}"
+    for rows, results, _ in run_measures(
+        part, of_pixels(preprocessing), lambda _: None, title=title, progress=progress
     ):
-        keys.append(_keys(rows.select(COLUMNS).columns, now["hash"]))
-        marks.append(rows["file_mark"].to_numpy())
-        for name, own in flags.items():
-            own.append(now[name])
+        now = {name: values for each in results for name, values in each.items()}
+        keys.append(_keys(rows.select(COLUMNS).columns, now.pop("hash")))
+        columns = {name: rows[name] for name in ("file_mark", "encoded_size")}
+        renewals.append(pa.table(columns | {name: as_column(each) for name, each in now.items()}))
     order = np.argsort(every := np.concatenate(keys))
-    renewals = {"file_mark": marks, **flags}.items()
-    return Reread(every[order], {name: np.concatenate(own)[order] for name, own in renewals})
+    return Reread(
+        every[order], pa.concat_tables(renewals).take(order) if renewals else pa.table({})
+    )
 
 
 def _keys_of(rows: pa.Table) -> Keys:

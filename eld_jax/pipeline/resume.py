@@ -14,10 +14,13 @@ from msgspec.structs import replace
 
 from eld_jax.decode.preprocess import Preprocessing
 from eld_jax.errors import InputError, Unreadable
+from eld_jax.files import remove_partial_files
 from eld_jax.pipeline.recheck import reread
 from eld_jax.sources.base import Shard, Source, everything
 from eld_jax.sources.batch import FILE_VERSION, StoredFile
 from eld_jax.sources.keys import Keys, among, id_keys, row_keys
+from eld_jax.sources.sampling import narrowed
+from eld_jax.table import embeddings
 from eld_jax.table import folder as table
 from eld_jax.table.schema import SCHEMA
 
@@ -95,7 +98,8 @@ def drop_stale_rows(
 ) -> int:
     """Remove rows whose image has changed or gone, that are out of the sample, or that repeat.
 
-    A row is checked against its image if its file may have been replaced, or `is_read_anew`.
+    A row is checked against its image if its file may have been replaced, if it lacks columns that
+    need no model, or `is_read_anew`.
     """
     assert source.stored is not None
     parts = table.parts(output)
@@ -104,14 +108,15 @@ def drop_stale_rows(
     alike, untouched = _file_keys(source.stored.files(), [3, 4])
     fresh, doubted, keys, files = [], [], [], set()
     containers = pa.array([each.file.name for each in source.shards if each.file], pa.string())
-    columns = pa.schema(map(SCHEMA.field, ["id", "shard", *FILE_VERSION]))
+    columns = pa.schema(map(SCHEMA.field, ["id", "encoded_size", "shard", *FILE_VERSION]))
     for part in parts:
         rows = table.in_schema(table.read_part(part, columns.names), columns)
-        ids, *version, marks = (each.combine_chunks() for each in rows.columns)
+        ids, newest, *version, marks = (each.combine_chunks() for each in rows.columns)
         is_fresh = among(row_keys(*version), alike)
         if source.includes is not everything:
             is_fresh &= source.includes(ids)
         is_same = among(row_keys(*version, marks.fill_null(0)), untouched) & (not is_read_anew)
+        is_same &= newest.is_valid().to_numpy(zero_copy_only=False)
         fresh.append(is_fresh)
         doubted.append(is_fresh & ~is_same)
         keys.append(id_keys(ids))
@@ -136,6 +141,41 @@ def drop_stale_rows(
             rows = now.renewed(rows, is_doubted & kept)
         table.write_part(part, rows.filter(pa.array(kept))) if kept.any() else part.unlink()
     return int(np.count_nonzero(~keep))
+
+
+def drop_stale_embeddings(output: Path) -> None:
+    """Those whose rows have gone, or were never written. Any other is that of its row's image."""
+    if not (folders := embeddings.folders(output).values()):
+        return
+    rows = _sorted_keys(output)
+    for folder in folders:
+        remove_partial_files(folder)
+        drop_damaged_parts(folder)
+        for part in table.parts(folder):
+            if not (kept := among(table.part_keys(part), rows)).any():
+                part.unlink()
+            elif not kept.all():
+                table.write_part(part, table.read_part(part).filter(pa.array(kept)))
+
+
+def unembedded(output: Path, folder: Path, source: Source) -> Source:
+    """The images that have a row, and no embedding in `folder`."""
+    done, keys, files = _sorted_keys(folder), [np.empty(0, np.uint64)], set()
+    for part in table.parts(output):
+        own = table.part_keys(part)
+        if (lacks := ~among(own, done)).any():
+            keys.append(own[lacks])
+            files.update(
+                table.read_part(part, ["shard"])["shard"].filter(lacks).unique().to_pylist()
+            )
+    lacking = np.sort(np.concatenate(keys))
+    return narrowed(source, lacking, files) if len(lacking) else source.with_shards([])
+
+
+def _sorted_keys(folder: Path) -> Keys:
+    return np.sort(
+        np.concatenate([np.empty(0, np.uint64), *map(table.part_keys, table.parts(folder))])
+    )
 
 
 def unfinished(

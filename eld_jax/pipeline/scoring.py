@@ -1,8 +1,7 @@
 """Score a source into memory."""
 
 import dataclasses
-from collections.abc import Callable, Iterator, Sequence
-from itertools import chain, islice
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,20 +12,19 @@ from eld_jax.arguments import checked
 from eld_jax.decode.media import TEXT
 from eld_jax.decode.preprocess import Preprocessing
 from eld_jax.errors import InputError
-from eld_jax.measures.base import Columns, Measure
-from eld_jax.measures.pixels import hash_and_contrast
+from eld_jax.measures.encoders import Encoder
 from eld_jax.measures.scorers.choice import ScorerLike, as_scorer
 from eld_jax.pipeline import half_check
-from eld_jax.pipeline.loop import run_measures
+from eld_jax.pipeline.rows import Recipe, measured_rows
 from eld_jax.sources.base import Source
 from eld_jax.sources.formats.text import cut_for
 from eld_jax.sources.images import open_images, open_paths
 from eld_jax.sources.options import ReadOptions
 from eld_jax.sources.sampling import Sampling
 from eld_jax.sources.skipped import Skipped, report_skipped
+from eld_jax.table.embeddings import Embeddings
 from eld_jax.table.scored_set import ScoredSet
 from eld_jax.table.store import Store
-from eld_jax.table.views import STORED, VIEWS
 
 if TYPE_CHECKING:
     from eld_jax.measures.scorers.scorer import Scorer
@@ -47,43 +45,6 @@ def prepared(
     return source
 
 
-def scored_rows(
-    source: Source,
-    scorers: Sequence["Scorer"],
-    on_skip: Callable[[Skipped], None],
-    *,
-    progress: bool,
-    with_views: bool,
-) -> Iterator[tuple[list[pa.RecordBatch], str]]:
-    """A table's rows by each scorer, and what limits the run."""
-    own: list[list[Measure]] = [
-        [hash_and_contrast(s.preprocessing), s.measure, *(s.view_measures if with_views else ())]
-        for s in scorers
-    ]
-    every = list(chain.from_iterable(own))
-    for rows, columns, limit in run_measures(source, every, on_skip, progress=progress):
-        results, pairs = iter(columns), zip(scorers, own, strict=True)
-        yield [_with_columns(rows, s, *islice(results, len(each))) for s, each in pairs], limit
-
-
-def views_of(scorer: "Scorer", with_views: bool) -> tuple[str, ...]:
-    return STORED if with_views and scorer.view_measures else ()
-
-
-def _with_columns(
-    rows: pa.RecordBatch, scorer: "Scorer", of_pixels: Columns, whole: Columns, *others: Columns
-) -> pa.RecordBatch:
-    hashes = [None, pa.py_buffer(of_pixels["hash"])]
-    added = {**of_pixels, **whole, "hash": pa.Array.from_buffers(pa.binary(16), len(rows), hashes)}
-    if others:
-        from eld_jax.measures.scorers.views import named_views
-
-        parts = whole["energy"], others[0]["energy"], others[1]["coarse"]
-        values = named_views(*parts, scorer.preprocessing.dimensions)
-        added |= {VIEWS[name].column: pa.array(values[name], from_pandas=True) for name in STORED}
-    return pa.record_batch([*rows.columns, *added.values()], names=[*rows.schema.names, *added])
-
-
 def score_source(
     source: Source,
     scorers: Sequence["Scorer"],
@@ -91,9 +52,18 @@ def score_source(
     *,
     progress: bool,
     with_views: bool,
+    encoder: Encoder | None = None,
 ) -> list[ScoredSet]:
     """By each scorer, from one decoding of each image."""
     source = prepared(source, scorers, sampling, progress=progress)
+    recipes = [Recipe.of(scorer, with_views) for scorer in scorers]
+    return measure_source(source, recipes, encoder, progress=progress)
+
+
+def measure_source(
+    source: Source, recipes: Sequence[Recipe], encoder: Encoder | None, *, progress: bool
+) -> list[ScoredSet]:
+    """A set for each recipe. They share the embeddings."""
     skipped: list[Skipped] = []
 
     def on_skip(image: Skipped) -> None:
@@ -101,35 +71,39 @@ def score_source(
             raise InputError(f"{source.name}: image {image.id} {image.cause}")
         skipped.append(image)
 
-    parts: list[list[pa.RecordBatch]] = [[] for _ in scorers]
-    steps = scored_rows(source, scorers, on_skip, progress=progress, with_views=with_views)
-    for step, (batches, _) in enumerate(steps, start=1):
-        for own, batch in zip(parts, batches, strict=True):
+    parts: list[list[pa.RecordBatch]] = [[] for _ in recipes]
+    vectors = []
+    steps = measured_rows(source, recipes, encoder, on_skip, progress=progress)
+    for number, step in enumerate(steps, start=1):
+        vectors += [step.embeddings] if encoder else []
+        for own, batch in zip(parts, step.rows, strict=True):
             own.append(batch)
-            if step % _BATCHES_PER_PART == 0:  # Small batches take far more room than their rows.
+            if number % _BATCHES_PER_PART == 0:  # Small batches take far more room than their rows.
                 own[-_BATCHES_PER_PART:] = [pa.concat_batches(own[-_BATCHES_PER_PART:])]
     count = sum(map(len, parts[0]))
     failure = report_skipped(source.name, skipped, count, source.containers)
     if count == 0:
         raise InputError(failure or f"{source.name} holds no images")
 
-    def as_set(own: list[pa.RecordBatch], scorer: "Scorer") -> ScoredSet:
-        reopen = None if source.is_stream else _Reopener(source, scorer.preprocessing)
+    def as_set(own: list[pa.RecordBatch], recipe: Recipe) -> ScoredSet:
+        reopen = None if source.is_stream else _Reopener(source, recipe.origin.preprocessing)
         store = Store.of(pa.Table.from_batches(own), reopen)
         columns = {name: store.text(name) for name in source.options.columns}
         return ScoredSet(
             source.name,
             store,
-            origin=scorer.origin,
+            origin=recipe.origin,
             skipped=len(skipped),
             failure=failure,
             columns=columns,
             classes=source.classes,
-            views=views_of(scorer, with_views),
+            views=recipe.views,
             is_trimmed=source.options.pixels.trim,
+            root=str(source.stored.root) if source.stored else None,
+            embeddings=(Embeddings.of(encoder.origin, vectors),) if encoder else (),
         )
 
-    return list(map(as_set, parts, scorers))
+    return list(map(as_set, parts, recipes))
 
 
 @dataclasses.dataclass(frozen=True)

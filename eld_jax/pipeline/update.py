@@ -6,7 +6,7 @@ The system frees it when the host ends or dies, which is how the others learn of
 
 import dataclasses
 import os
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,18 +19,23 @@ from msgspec.structs import replace
 from eld_jax.arguments import checked
 from eld_jax.errors import InputError
 from eld_jax.files import as_output, hold, is_vacant, remove_partial_files
+from eld_jax.measures.encoders import Encoder
 from eld_jax.measures.scorers.choice import ScorerLike, as_scorer
 from eld_jax.measures.scorers.scorer import Scorer
 from eld_jax.notices import notice
 from eld_jax.pipeline import hosts, resume
-from eld_jax.pipeline.scoring import prepared, scored_rows, views_of
+from eld_jax.pipeline.rows import Recipe, Step, measured_rows
+from eld_jax.pipeline.scoring import prepared
 from eld_jax.pipeline.writer import Note, PartWriter, counting, restart_notes
 from eld_jax.sources.base import Source
 from eld_jax.sources.images import Name, open_paths
 from eld_jax.sources.options import ReadOptions
 from eld_jax.sources.sampling import Sampling
 from eld_jax.sources.skipped import Skipped, report_skipped
+from eld_jax.table import embeddings
 from eld_jax.table import folder as table
+from eld_jax.table.clusters import keep_clusters
+from eld_jax.table.reader import open_store
 from eld_jax.table.schema import SCHEMA, Origin
 
 
@@ -40,6 +45,7 @@ class TableUpdate(NamedTuple):
     Attributes:
         failure: A message if over 1% of the images or shards were skipped.
         limit: What held this host back at the end: "decoding" or "the device".
+        embedded: New rows, and old ones that had no embedding.
     """
 
     scored: int
@@ -48,6 +54,7 @@ class TableUpdate(NamedTuple):
     skipped: list[Skipped]
     failure: str | None
     limit: str | None
+    embedded: int = 0
 
 
 @checked
@@ -56,6 +63,8 @@ def score_to_table(
     output: Name,
     scorer: ScorerLike = None,
     *,
+    content: bool = False,
+    encoder: str | None = None,
     limit: int | None = None,
     seed: int = 0,
     source_root: str | None = None,
@@ -65,8 +74,10 @@ def score_to_table(
     """`eld score`: write or update a table with one row per image.
 
     `images` is a path, a URL, a pattern, or a list of them. `source_root` is where the table's
-    data has moved to. A rerun that names no scorer uses the table's own. The rest is as for
-    `score`. After `jax.distributed.initialize`, every host makes this call.
+    data has moved to. A rerun that names no scorer uses the table's own. `content` stores
+    embeddings too, by `encoder`. The rest is as for `score`.
+
+    After `jax.distributed.initialize`, every host makes this call.
     """
     with ExitStack() as locks:
         with hosts.together():
@@ -76,13 +87,27 @@ def score_to_table(
             loaded, sampling = as_scorer(scorer, made_with), Sampling(limit, seed)
             source = prepared(whole, [loaded], sampling, progress=progress)
             description = _describe(source, loaded, sampling, _keeps_views(path, loaded))
-        hosts.require_equal(_digest(source, description), "sources, scorers or options")
+            network = _encoder_for(path, loaded, content, encoder)
+        digest = _digest(source, description, network)
+        hosts.require_equal(digest, "sources, scorers, encoders or options")
         with hosts.together():
             if hosts.is_first():
                 locks.enter_context(hold(path, "; for one run on several hosts, add --distributed"))
                 dropped = _prepare(path, description, source, source_root, progress)
+                if network:
+                    embeddings.begin(path, network.origin)
         dropped = hosts.from_first(dropped if hosts.is_first() else 0)
-        return _Run(path, description, dropped).score(source, loaded, progress)
+        return _Run(path, description, dropped).score(source, loaded, network, progress)
+
+
+def _encoder_for(output: Path, scorer: Scorer, content: bool, name: str | None) -> Encoder | None:
+    if not content and name is None:
+        return None
+    if scorer.preprocessing.is_text:
+        raise InputError("--content is for images, and this scorer reads text")
+    encoder = Encoder.chosen(name, [*embeddings.folders(output)])
+    _ = encoder.measure  # It must load before the table is touched.
+    return encoder
 
 
 def _keeps_views(output: Path, scorer: Scorer) -> bool:
@@ -109,16 +134,17 @@ def _describe(
         seed=sampling.seed,
         shards=source.containers,
         classes=source.classes,
-        views=views_of(scorer, with_views),
+        views=Recipe.of(scorer, with_views).views,
     )
 
 
-def _digest(source: Source, description: table.Description) -> bytes:
+def _digest(source: Source, description: table.Description, encoder: Encoder | None) -> bytes:
     """Hosts may see one source at different paths, but must see the same shards."""
     job = description.origin.fingerprint, description.precision, description.limit, description.seed
     shards = [(shard.file and shard.file[:3], shard.count) for shard in source.shards]
+    vectors = encoder and encoder.origin.fingerprint
     return xxhash.xxh3_64_digest(
-        repr((job, description.read_options, description.views, shards)).encode()
+        repr((job, description.read_options, description.views, vectors, shards)).encode()
     )
 
 
@@ -159,6 +185,7 @@ def _prepare(
     dropped = resume.drop_stale_rows(
         output, source, stored.origin.preprocessing, is_read_anew=is_read_anew, progress=progress
     )
+    resume.drop_stale_embeddings(output)
     if is_read_anew:
         table.write_description(output, description)
     return dropped
@@ -169,28 +196,40 @@ class _Run:
         self._output, self._description, self._dropped = output, description, dropped
         self._host, self._hosts = jax.process_index(), jax.process_count()
 
-    def score(self, source: Source, scorer: Scorer, progress: bool) -> TableUpdate:
+    def score(
+        self, source: Source, scorer: Scorer, encoder: Encoder | None, progress: bool
+    ) -> TableUpdate:
         with ExitStack() as at_end:
             with hosts.together():
                 at_end.enter_context(self._lock(self._host))
                 known = Note.read(Note.path(self._output, 0)).counts
                 note = Note(counts=dict(known) if self._host == 0 else {})
+                folder = embeddings.folders(self._output)[encoder.origin] if encoder else None
+                behind = resume.unembedded(self._output, folder, source).shards if folder else []
                 if self._description.limit is None:
                     source = source.with_shards([counting(s, note.counts) for s in source.shards])
                 shards, kept = resume.unfinished(self._output, source, known)
-                writer = PartWriter(self._output, self._host, note)
+                writer = PartWriter(self._output, self._host, note, folder)
             hosts.part_ways()
-            share = dataclasses.replace(
-                source, shards=shards[self._host :: self._hosts], known=kept
-            )
-            with_views, limit = bool(self._description.views), None
-            steps = scored_rows(
-                share, [scorer], note.skipped.append, progress=progress, with_views=with_views
-            )
+            recipe, limit = Recipe.of(scorer, bool(self._description.views)), None
+
+            def steps() -> Generator[Step, None, None]:
+                """First the embeddings that old rows lack, and then the new rows."""
+                for part, recipes in ((behind, []), (shards, [recipe])):
+                    own = part[self._host :: self._hosts]
+                    share = dataclasses.replace(source, shards=own, known=kept)
+                    # An unreadable image has no row, so it is met among the new ones.
+                    on_skip = note.skipped.append if recipes else lambda _: None
+                    if own or recipes:
+                        yield from measured_rows(
+                            share, recipes, encoder, on_skip, progress=progress
+                        )
+
             try:
-                with hosts.stop_requests() as stop, closing(steps):  # type: ignore[type-var]
-                    for (rows,), limit in steps:  # noqa: B007
-                        writer.add(rows)
+                with hosts.stop_requests() as stop, closing(steps()) as every:
+                    for step in every:
+                        writer.add(step)
+                        limit = step.limit
                         if stop.is_set():
                             raise InputError("stopped; the same command carries on from here")
                 note.is_finished = True
@@ -220,7 +259,9 @@ class _Run:
             reference = table.write_reference(self._output, scorer.own_reference)
             finished = replace(self._description, rows=kept + scored, reference=reference)
             table.write_description(self._output, finished)
+            keep_clusters(self._output, open_store(self._output, finished))
         failure = report_skipped(source.name, skipped, kept + scored, source.containers)
         if kept + scored == 0 and not failure:
             raise InputError(f"{source.name} holds no images")
-        return TableUpdate(scored, kept, self._dropped, skipped, failure, limit)
+        embedded = sum(note.embedded for note in notes)
+        return TableUpdate(scored, kept, self._dropped, skipped, failure, limit, embedded)

@@ -83,11 +83,12 @@ class Work:
 
     def __call__(self, piece: Piece) -> Worked:
         batch, preparations = piece(), self.preparations
-        stacks, sizes, formats, faults, doubts, dtypes = decode_batch(
+        stacks, sizes, lengths, formats, faults, doubts, dtypes = decode_batch(
             batch.contents, preparations, self.options.pixels
         )
         rows = batch.with_columns(self.options.columns)
         about = {"width": sizes[:, 0], "height": sizes[:, 1], "format": formats}
+        about["encoded_size"] = np.array(lengths, np.int64)
         for name, values in about.items():
             rows = rows.append_column(name, pa.array(values))
         skipped = []

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from eld_jax.errors import reading
 from eld_jax.files import write_atomically
+from eld_jax.pipeline.rows import Step
 from eld_jax.sources.base import Piece, Request, Shard
 from eld_jax.sources.batch import StoredFile
 from eld_jax.sources.skipped import Skipped
@@ -19,6 +20,7 @@ from eld_jax.table import folder as table
 
 ROWS_PER_PART = 50_000
 SECONDS_PER_PART = 60
+_EMBEDDING_BYTES = 2**26
 
 
 @dataclass
@@ -29,6 +31,7 @@ class Note:
     skipped: list[Skipped] = field(default_factory=list)
     counts: dict[StoredFile, int] = field(default_factory=dict)
     is_finished: bool = False
+    embedded: int = 0
 
     @staticmethod
     def path(output: Path, host: int) -> Path:
@@ -42,7 +45,9 @@ class Note:
             stored = json.loads(path.read_bytes())
             skipped = [Skipped(*each) for each in stored["skipped"]]
             counts = {StoredFile(*file): count for file, count in stored["counts"]}
-            return cls(stored["written"], skipped, counts, stored["is_finished"])
+            return cls(
+                stored["written"], skipped, counts, stored["is_finished"], stored.get("embedded", 0)
+            )
 
     def write(self, path: Path) -> None:
         stored = vars(self) | {"counts": list(self.counts.items())}
@@ -75,31 +80,49 @@ def counting(shard: Shard, counts: dict[StoredFile, int]) -> Shard:
     return dataclasses.replace(shard, read=read) if shard.count is None else shard
 
 
+class _Parts:
+    """The batches that wait to become a part of one folder."""
+
+    def __init__(self, folder: Path, host: int):
+        self._folder, self._host, self._number = folder, host, table.next_part_number(folder)
+        self._batches: list[pa.RecordBatch] = []
+        self.rows = self.bytes = 0
+
+    def add(self, batch: pa.RecordBatch) -> None:
+        self._batches.append(batch)
+        self.rows, self.bytes = self.rows + len(batch), self.bytes + batch.nbytes
+
+    def write(self, schema: pa.Schema | None = None) -> int:
+        """Returns how many rows it wrote."""
+        if count := self.rows:
+            rows = pa.Table.from_batches(self._batches)
+            rows = table.in_schema(rows, schema or rows.schema).combine_chunks()
+            table.write_part(table.part_path(self._folder, self._number, self._host), rows)
+            self._number, self._batches, self.rows, self.bytes = self._number + 1, [], 0, 0
+        return count
+
+
 class PartWriter:
     """Writes often enough that a killed run loses about a minute."""
 
-    def __init__(self, output: Path, host: int, note: Note):
-        self._output, self._host, self._note = output, host, note
-        self._number = table.next_part_number(output)
-        self._schema = table.read_schema(output)
-        self._batches: list[pa.RecordBatch] = []
-        self._rows = 0
+    def __init__(self, output: Path, host: int, note: Note, of_embeddings: Path | None):
+        self._note, self._note_path = note, Note.path(output, host)
+        self._rows, self._schema = _Parts(output, host), table.read_schema(output)
+        self._embeddings = _Parts(of_embeddings or output, host)
         self._last_write = time.monotonic()
 
-    def add(self, rows: pa.RecordBatch) -> None:
-        self._batches.append(rows)
-        self._rows += len(rows)
-        if time.monotonic() - self._last_write > SECONDS_PER_PART or self._rows >= ROWS_PER_PART:
+    def add(self, step: Step) -> None:
+        for rows in step.rows:
+            self._rows.add(rows)
+        if step.embeddings is not None:
+            self._embeddings.add(step.embeddings)
+            self._note.embedded += len(step.embeddings)
+        is_full = self._rows.rows >= ROWS_PER_PART or self._embeddings.bytes >= _EMBEDDING_BYTES
+        if is_full or time.monotonic() - self._last_write > SECONDS_PER_PART:
             self.flush()
 
     def flush(self) -> None:
-        if self._batches:
-            rows = table.in_schema(pa.Table.from_batches(self._batches), self._schema)
-            table.write_part(
-                table.part_path(self._output, self._number, self._host), rows.combine_chunks()
-            )
-            self._note.written += self._rows
-            self._number += 1
-            self._batches, self._rows = [], 0
-        self._note.write(Note.path(self._output, self._host))
+        self._embeddings.write()
+        self._note.written += self._rows.write(self._schema)
+        self._note.write(self._note_path)
         self._last_write = time.monotonic()

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from eld_jax.analysis.comparison import Comparison
 from eld_jax.curation.pool import Pool
 from eld_jax.report import figures, html, thumbnails, verdicts
+from eld_jax.report.content import Strip, strips
 from eld_jax.report.thumbnails import Examples, Pick
 from eld_jax.table.scored_set import ScoredSet
 from eld_jax.table.views import DETAIL, WHOLE
@@ -29,6 +30,7 @@ class Card(NamedTuple):
     picks: Sequence[Pick]
     real_picks: Sequence[Pick]
     weights: np.ndarray | None = None
+    strips: Sequence[Strip] = ()
 
 
 def of_comparison(title: str, row: Comparison, seed: int) -> Card:
@@ -40,7 +42,8 @@ def of_comparison(title: str, row: Comparison, seed: int) -> Card:
         for side, mask in zip(scored[1:3], view.masks if view else (None, None), strict=True)
     )
     unit = view.unit if view else row.unit
-    return Card(title, verdicts.about_view(row), name, unit, values, reference, picks, real_picks)
+    card = Card(title, verdicts.about_view(row), name, unit, values, reference, picks, real_picks)
+    return card._replace(strips=[*strips(row)])
 
 
 def of_pool(
@@ -76,9 +79,8 @@ def _along(
 
 
 def draw_all(cards: Sequence[Card]) -> list[str]:
-    examples = thumbnails.read_examples(
-        p for card in cards for p in (*card.picks, *card.real_picks)
-    )
+    groups = (g for c in cards for g in (c.picks, c.real_picks, *(s.picks for s in c.strips)))
+    examples = thumbnails.read_examples(pick for picks in groups for pick in picks)
     return [_draw(card, examples) for card in cards]
 
 
@@ -95,7 +97,8 @@ def _draw(card: Card, examples: Examples) -> str:
         plot(axes, card.values, reference=card.reference, weights=card.weights, **settings)
         images.append(html.plot(figure, description))
     parts = html.heading(card.title, 3), html.paragraph(card.text), html.side_by_side(images)
-    return "".join(parts) + _gallery(card, name, examples)
+    galleries = _gallery(card, name, examples), *(each.draw(examples) for each in card.strips)
+    return "".join([*parts, *galleries])
 
 
 def _gallery(card: Card, name: str, examples: Examples) -> str:

@@ -38,7 +38,7 @@ ul { margin: 0.3em 0; padding-left: 1.2em }
 .wide { margin-top: 1.5em }
 .wide img { width: 760px }
 .gallery { display: grid; grid-template-columns: repeat(12, 1fr); gap: 6px; margin-top: 10px }
-.gallery figure { margin: 0; text-align: center; font-size: 12px; color: #555 }
+.gallery figure { margin: 0; min-width: 0; text-align: center; font-size: 12px; color: #555 }
 .gallery img { width: 100%; image-rendering: pixelated; outline: 1px solid #ddd }
 @media (max-width: 760px) {
   .gallery { grid-template-columns: repeat(6, 1fr) }

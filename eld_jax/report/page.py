@@ -1,4 +1,4 @@
-"""The report: one HTML file for a comparison, a selection or a mixture."""
+"""The report: one HTML file for a comparison, a selection, a mixture or a list of copies."""
 
 import os
 import re
@@ -12,6 +12,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from eld_jax.analysis.comparison import Comparison, summarise_set
+from eld_jax.analysis.duplicates import Duplicates
 from eld_jax.arguments import checked
 from eld_jax.curation.mixing import Mixture
 from eld_jax.curation.pool import Pool
@@ -19,7 +20,7 @@ from eld_jax.curation.selecting import Selection
 from eld_jax.errors import InputError
 from eld_jax.files import as_output, write_atomically
 from eld_jax.notices import keeping_notices
-from eld_jax.report import cards, html, tables, verdicts
+from eld_jax.report import cards, content, html, tables, verdicts
 from eld_jax.report.atlas import is_on_atlas, plot_atlas
 
 _MOST_DRAWN = 50
@@ -41,19 +42,23 @@ def check_report_path(output: str | os.PathLike[str]) -> Path:
 
 @checked
 def write_report(
-    result: Sequence[Comparison] | Selection | Mixture,
+    result: Sequence[Comparison] | Selection | Mixture | Duplicates,
     output: str | os.PathLike[str],
     *,
     seed: int = 0,
 ) -> None:
-    """For what `compare`, `select_images` or `mix_sources` returned."""
+    """For what `compare`, `select_images`, `mix_sources` or `find_duplicates` returned."""
     path = check_report_path(output)
     if isinstance(result, Selection):
         page = html.page("Selection", *_selection(result, seed))
     elif isinstance(result, Mixture):
         page = html.page("Mixture", *_mixture(result, seed))
+    elif isinstance(result, Duplicates):
+        page = html.page("Copies", *_duplicates(result))
     elif not (isinstance(result, Sequence) and result and isinstance(result[0], Comparison)):
-        raise InputError("a report is of what compare, select_images or mix_sources returned")
+        raise InputError(
+            "a report is of what compare, select_images, mix_sources or find_duplicates returned"
+        )
     else:
         page = html.page("Do the sets match real images?", *_comparison(result, seed))
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -96,6 +101,14 @@ def _mixture(mixture: Mixture, seed: int) -> Iterator[str]:
     yield from _sources(pool, card, seed)
 
 
+def _duplicates(found: Duplicates) -> Iterator[str]:
+    with keeping_notices() as added:
+        drawn = content.clusters(found)
+    yield from map(html.paragraph, verdicts.about_duplicates(found))
+    yield from _notices([*found.failures, *found.notices, *added])
+    yield from drawn
+
+
 def _sources(pool: Pool, result: cards.Card, seed: int) -> Iterator[str]:
     rows = [summarise_set(each, seed) for each in pool.sources]
     (first, *drawn), notices = _drawn(pool, rows, seed, result)
@@ -115,10 +128,12 @@ def _drawn(
     with keeping_notices() as added:
         titled = zip(_titles(rows)[:_MOST_DRAWN], rows, strict=False)
         drawn = cards.draw_all([*first, *(cards.of_comparison(*each, seed) for each in titled)])
-    notices = [
-        _without_folders(text) for text in dict.fromkeys([*pool.failures, *pool.notices, *added])
-    ]
-    return drawn, [html.heading("Notices"), html.items(notices)] if notices else []
+    return drawn, _notices([*pool.failures, *pool.notices, *added])
+
+
+def _notices(texts: list[str]) -> list[str]:
+    listed = html.items(map(_without_folders, dict.fromkeys(texts)))
+    return [html.heading("Notices"), listed] if texts else []
 
 
 def _without_folders(text: str) -> str:
@@ -155,6 +170,10 @@ def _sets(pool: Pool, rows: Sequence[Comparison], drawn: list[str], seed: int) -
         + f" Not drawn, as no zone describes them: {', '.join(absent)}."
         * bool(absent)
     )
+    if seen := rows[0].content:
+        yield html.heading(f"What the images show, by {seen.encoder}")
+        yield html.table(*tables.content(rows))
+        yield html.paragraph(" ".join(verdicts.about_content(rows)))
     yield from drawn
     if len(rows) > _MOST_DRAWN:
         yield html.paragraph(f"The sets after the first {_MOST_DRAWN} are not drawn.")

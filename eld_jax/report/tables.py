@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
@@ -12,13 +13,23 @@ from eld_jax.table.views import VIEWS
 
 if TYPE_CHECKING:
     from eld_jax.analysis.comparison import Comparison
+    from eld_jax.analysis.content import Figures
     from eld_jax.analysis.diagnostics import FeatureDiagnostics
+    from eld_jax.analysis.duplicates import Duplicates
     from eld_jax.analysis.verdict import ViewResult
     from eld_jax.curation.mixing import Mixture
     from eld_jax.curation.selecting import Selection
     from eld_jax.measures.scorers.listing import Listing
 
 BANDS = list(pairwise(BAND_EDGES))
+_CONTENT = {
+    "FD": ".1f",
+    "KD": ".3f",
+    **dict.fromkeys(("precision", "recall", "density", "coverage"), ".3f"),
+    "Vendi": ".1f",
+    "authenticity": ".1%",
+    "memorised": ".1%",
+}
 
 
 class Table(NamedTuple):
@@ -31,7 +42,7 @@ class Table(NamedTuple):
 
 def verdicts(rows: Sequence[Comparison]) -> Table:
     def cells(row: Comparison) -> list[str]:
-        counts = row.duplicates, row.blanks, row.bordered
+        counts = row.duplicates, row.near_duplicates, row.blanks, row.bordered
         return [
             *(row.name, f"{row.n:,}", row.regime, row.worst_view or "-"),
             "-" if row.mismatch is None else f"{row.mismatch:.3f}",
@@ -40,7 +51,7 @@ def verdicts(rows: Sequence[Comparison]) -> Table:
         ]
 
     headers = ["set", "n", "regime", "worst view", "mismatch", "95% interval"]
-    return Table([*headers, "copies", "blanks", "bordered"], [*map(cells, rows)], (0, 2, 3))
+    return Table([*headers, "copies", "near", "blanks", "bordered"], [*map(cells, rows)], (0, 2, 3))
 
 
 def _interval(ends: tuple[float, float] | None) -> str:
@@ -75,6 +86,38 @@ def whole(rows: Sequence[Comparison]) -> Table:
     bands = (f"{low}-{high}" for low, high in BANDS)
     headers = ["set", "pELD", "95% interval", "floor", "ELD", "shift", "spread", *bands]
     return Table(headers, [*map(cells, rows)])
+
+
+def content(rows: Sequence[Comparison]) -> Table:
+    """Each set whole, and then at the sizes at which real images can be put beside it."""
+
+    def cells(name: str, figures: Figures) -> list[str]:
+        values = (getattr(figures, metric.lower()) for metric in _CONTENT)
+        texts = (
+            "-" if math.isnan(v) else f"{v:{f}}"
+            for v, f in zip(values, _CONTENT.values(), strict=True)
+        )
+        return [name, f"{figures.n:,}", f"{figures.n_reference:,}", *texts]
+
+    lines = []
+    for row in rows:
+        if seen := row.content:
+            named = {row.name: seen, "  at the split": seen.at_split, "  real images": seen.real}
+            lines += [cells(name, figures) for name, figures in named.items() if figures]
+    return Table(["set", "n", "against", *_CONTENT], lines)
+
+
+def clusters(found: Duplicates, most: int, most_members: int) -> Table:
+    lines = []
+    for number, members in enumerate(found.clusters[:most], start=1):
+        shown = [*members[:-1][: most_members - 1], members[-1]]
+        lines += [
+            [str(number) * (m is shown[0]), m.copy, f"{m.width}x{m.height}", m.source, m.id]
+            for m in shown
+        ]
+        if len(members) > len(shown):
+            lines.insert(-1, ["", "", "", "", "..."])
+    return Table(["cluster", "copy", "size", "source", "id"], lines, (1, 3, 4))
 
 
 def by_scorer(rows: Sequence[Comparison]) -> dict[str, list[Comparison]]:

@@ -20,10 +20,12 @@ from eld_jax.table.views import WHOLE
 if TYPE_CHECKING:
     from eld_jax.analysis.comparison import Comparison
     from eld_jax.analysis.diagnostics import FeatureDiagnostics
+    from eld_jax.analysis.duplicates import Duplicates
     from eld_jax.curation.mixing import Mixture
     from eld_jax.curation.selecting import Selection
 
 _MOST_EXPLAINED = 20
+_MOST_CLUSTERS, _MOST_MEMBERS = 20, 6
 
 
 def print_json(result: Any) -> None:
@@ -56,6 +58,10 @@ def print_comparisons(rows: Sequence[Comparison]) -> None:
         print_table(
             tables.agreement(rows), "", *["Agreement over the sets takes three or more."] * is_short
         )
+    if seen := rows[0].content:
+        own = next(iter(columns.values()))
+        print(f"\nWhat the images show, by {inert(seen.encoder)}:\n")
+        print_table(tables.content(own), "", *verdicts.about_content(own))
     whole_sets = ((row.name.removesuffix(f"/{row.subset}"), row.skipped) for row in rows)
     for name, skipped in dict.fromkeys(each for each in whole_sets if each[1]):
         print(f"{inert(name)}: {skipped:,} unreadable image(s) or damaged shard(s) skipped.")
@@ -95,6 +101,14 @@ def _print_one_scorer(rows: Sequence[Comparison]) -> None:
         "The last five columns are its percentile bands, from smooth to noisy;",
         f"a matched set has about {ideal} in them.",
     )
+
+
+def print_duplicates(found: Duplicates) -> None:
+    if found.clusters:
+        print_table(tables.clusters(found, _MOST_CLUSTERS, _MOST_MEMBERS), "")
+    if found.n_clusters > _MOST_CLUSTERS:
+        print(f"These are the first {_MOST_CLUSTERS} clusters. -o FILE lists them all.")
+    print(*verdicts.about_duplicates(found), sep="\n")
 
 
 def print_selection(selection: Selection) -> None:

@@ -1,5 +1,6 @@
 """A few of each set's images, along one of its views."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -28,7 +29,7 @@ class Pick(NamedTuple):
 
     scored: ScoredSet
     row: int
-    value: float
+    value: float = math.nan
 
 
 class _Example(NamedTuple):
@@ -79,24 +80,24 @@ def are_found(picks: Sequence[Pick], examples: Examples) -> bool:
     return all((pick.scored.store, pick.row) in examples for pick in picks)
 
 
+def captioned(
+    columns: Sequence[tuple[str, Sequence[Pick]]], examples: Examples, *, of_detail: bool = False
+) -> str:
+    found = [[examples[pick.scored.store, pick.row] for pick in picks] for _, picks in columns]
+    stacks = (np.array([each.detail if of_detail else each.whole for each in own]) for own in found)
+    titles = [", above ".join(each.id for each in own) for own in found]
+    return html.gallery(zip((caption for caption, _ in columns), stacks, strict=True), titles)
+
+
 def gallery(rows: Sequence[Sequence[Pick]], examples: Examples, *, of_detail: bool) -> str:
     """A column for each percentile, which has an image from each row of picks."""
-    columns, titles, passages = [], [], {}
     # A small set has one image at several percentiles.
     distinct = {
-        (picks[-1].scored.store, picks[-1].row): (percentile, picks)
+        (picks[-1].scored.store, picks[-1].row): (f"{percentile}%", picks)
         for percentile, *picks in zip(PERCENTILES, *rows, strict=True)
     }
-    for percentile, picks in distinct.values():
-        found = [examples[pick.scored.store, pick.row] for pick in picks]
-        if isinstance(found[-1].whole, str):
-            passages[f"{picks[-1].value:.3g}"] = found[-1].whole
-            continue
-        columns.append(
-            (
-                f"{percentile}%",
-                np.array([each.detail if of_detail else each.whole for each in found]),
-            )
+    if rows[-1][0].scored.is_text:
+        return html.facts(
+            {f"{own[-1].value:.3g}": examples[key].whole for key, (_, own) in distinct.items()}
         )
-        titles.append(", above ".join(each.id for each in found))
-    return html.facts(passages) if passages else html.gallery(columns, titles)
+    return captioned([*distinct.values()], examples, of_detail=of_detail)

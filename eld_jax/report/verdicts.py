@@ -12,6 +12,7 @@ from eld_jax.stats.selection.coverage import Shortfall
 
 if TYPE_CHECKING:
     from eld_jax.analysis.comparison import Comparison
+    from eld_jax.analysis.duplicates import Duplicates
     from eld_jax.curation.mixing import Mixture
     from eld_jax.curation.selecting import Selection
 
@@ -91,6 +92,39 @@ def _about_pair(first: Comparison, second: Comparison) -> str:
 
 def _ends(interval: tuple[float, float]) -> str:
     return "{:+.3f} to {:+.3f}".format(*interval)
+
+
+def about_content(rows: Sequence[Comparison]) -> list[str]:
+    """For rows that have it."""
+    seen = [row.content for row in rows if row.content]
+    lines = ["Sizes change these figures, so judge a set by its row at the split."]
+    lines.append(
+        "There, the set and as many real images are each put against the rest of the reference."
+    )
+    if not any(each.real for each in seen):
+        lines = [
+            "With under 6 images in the set or 12 in the reference, no real ones are beside it."
+        ]
+    elif any(each.real and each.real.n < each.n for each in seen):
+        lines.append(
+            "The reference is too small for a split at full size, so it was split in half."
+        )
+    return lines
+
+
+def about_duplicates(found: Duplicates) -> list[str]:
+    lines = [
+        f"Images: {found.n:,}. Exact copies: {found.duplicates:,}. "
+        f"Near copies: {found.near_duplicates:,}. Clusters: {found.n_clusters:,}."
+    ]
+    if found.leaked is not None:
+        lines.append(
+            f"Copies of a test image: {found.leaked:,}. "
+            f"Test images that have one: {found.found:,} of {found.n_against:,}."
+        )
+    if found.skipped:
+        lines.append(f"Unreadable images and damaged shards that were skipped: {found.skipped:,}.")
+    return lines + ["Crops were not looked for; --content finds them."] * (found.encoder is None)
 
 
 def _what_to_generate(shortfalls: Sequence[Shortfall]) -> list[str]:

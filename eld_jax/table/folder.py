@@ -2,6 +2,8 @@
 
 import json
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import msgspec
@@ -10,13 +12,14 @@ import pyarrow.parquet as pq
 
 from eld_jax import files
 from eld_jax.decode.pixel_options import Bands, Normalisation
-from eld_jax.errors import InputError, reading
+from eld_jax.errors import InputError, Unreadable, reading
 from eld_jax.options import ValueRange
+from eld_jax.sources.keys import Keys, id_keys
 from eld_jax.sources.locate import as_location
 from eld_jax.sources.options import ReadOptions
 from eld_jax.sources.skipped import Skipped
 from eld_jax.table.reference import Reference, StoredReference
-from eld_jax.table.schema import SCHEMA, Origin
+from eld_jax.table.schema import SCHEMA, SIGNATURE, Origin
 from eld_jax.table.views import VIEWS
 
 FORMAT_VERSION = 2
@@ -27,7 +30,8 @@ _REFERENCE = "_reference.safetensors"
 _PART = re.compile(r"part-(\d{6,})-\d{4,}\.parquet")
 _REPEATING = ["width", "height", "format", "label", "shard", "size", "stamp", "file_mark"]
 # These would not shrink.
-_UNCOMPRESSED = ("energy", "hash", "contrast", *(view.column for view in VIEWS.values()))
+_UNCOMPRESSED = {"energy", "hash", "contrast", "embedding", "thumbnail", *SIGNATURE}
+_UNCOMPRESSED |= {view.column for view in VIEWS.values()}
 
 
 class HowRead(msgspec.Struct, frozen=True):
@@ -121,6 +125,19 @@ def read_part(part: Path, columns: list[str] | None = None) -> pa.Table:
     with reading(part), pa.OSFile(bytes(part)) as stream:
         parquet = pq.ParquetFile(stream, page_checksum_verification=True)
         return parquet.read(columns, use_threads=False)
+
+
+def part_keys(part: Path) -> Keys:
+    with advising_a_rerun():
+        return id_keys(read_part(part, ["id"])["id"].combine_chunks())
+
+
+@contextmanager
+def advising_a_rerun() -> Iterator[None]:
+    try:
+        yield
+    except Unreadable as error:
+        raise InputError(f"{error}; run eld score again to mend it") from None
 
 
 def in_schema(rows: pa.Table, schema: pa.Schema) -> pa.Table:

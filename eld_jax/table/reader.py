@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from eld_jax.errors import InputError, Unreadable
+from eld_jax.errors import InputError
 from eld_jax.progress import track
 from eld_jax.sources.base import Source
 from eld_jax.sources.batch import BUILT_IN_COLUMNS, text_column
@@ -16,7 +16,9 @@ from eld_jax.sources.formats.text import cut_for
 from eld_jax.sources.images import open_paths
 from eld_jax.sources.keys import among, row_keys
 from eld_jax.sources.skipped import Skipped, report_skipped
+from eld_jax.table import embeddings
 from eld_jax.table import folder as table
+from eld_jax.table.clusters import kept_clusters
 from eld_jax.table.columns import Column
 from eld_jax.table.originals import Originals
 from eld_jax.table.schema import SCHEMA
@@ -37,18 +39,14 @@ def read_table(
     # The first part of a sorted source is not a sample of it.
     if description.rows is None:
         raise InputError(f"{path} is unfinished; run the same eld score command to complete it")
-    try:
+    with table.advising_a_rerun():
         if table.count_rows(path) != description.rows:
             raise InputError(f"{path} has lost or gained rows; run eld score again to mend it")
-        schema, reference = table.read_schema(path), table.read_reference(path, description)
-    except Unreadable as error:
-        raise _damaged(error) from None
+        store, reference = open_store(path, description), table.read_reference(path, description)
     skipped = table.read_skipped(path)
     failure = report_skipped(str(path), skipped, description.rows, description.shards)
     if description.rows == 0:
         raise InputError(f"{path} has no rows")
-    reopen = partial(_open_source, path, description, ())
-    store = Store(partial(_read, table.parts(path), schema), description.rows, schema.names, reopen)
     if not (finite := np.isfinite(store.energies)).all():
         raise InputError(f"{path}, row {finite.argmin() + 1}: the energy is not finite")
 
@@ -58,7 +56,7 @@ def read_table(
         "width",
         "height",
         "is_bordered",
-        *schema.names[len(SCHEMA) :],
+        *store.names[len(SCHEMA) :],
     }
     whole = ScoredSet(
         str(path),
@@ -70,6 +68,8 @@ def read_table(
         classes=description.classes,
         views=tuple(name for name in description.views if name in VIEWS),
         is_trimmed=description.read_options.trim,
+        root=description.root,
+        embeddings=embeddings.stored(path),
     )
     texts = {
         name: store.text(name) if name in kept else _look_up(path, description, whole, name)
@@ -78,18 +78,20 @@ def read_table(
     return dataclasses.replace(whole, columns=texts)
 
 
-def _damaged(error: Unreadable) -> InputError:
-    return InputError(f"{error}; run eld score again to mend it")
+def open_store(path: Path, description: table.Description) -> Store:
+    """Of a finished table."""
+    assert description.rows is not None
+    read = partial(_read, table.parts(path), schema := table.read_schema(path))
+    reopen = partial(_open_source, path, description, ())
+    return Store(read, description.rows, schema.names, reopen, partial(kept_clusters, path))
 
 
 def _read(parts: list[Path], schema: pa.Schema, columns: list[str]) -> Iterator[pa.RecordBatch]:
     asked = pa.schema(map(schema.field, columns))
     jobs = (partial(table.read_part, part, columns) for part in parts)
-    try:
+    with table.advising_a_rerun():
         for rows in in_order(jobs, min(available_cores(), _MOST_READERS)):
             yield from filter(len, table.in_schema(rows, asked).to_batches())
-    except Unreadable as error:
-        raise _damaged(error) from None
 
 
 def _open_source(

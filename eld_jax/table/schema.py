@@ -1,8 +1,11 @@
 """The columns that every scored image has, and what makes two sets' energies comparable."""
 
+import math
 from dataclasses import dataclass, field
 
+import numpy as np
 import pyarrow as pa
+from numpy.typing import DTypeLike
 
 from eld_jax.decode.preprocess import Preprocessing
 from eld_jax.table.views import STORED, VIEWS
@@ -25,8 +28,13 @@ SCHEMA = pa.schema(
         "is_blank": pa.bool_(),
         "is_bordered": pa.bool_(),
         **{VIEWS[name].column: pa.float32() for name in STORED},
+        "perceptual_hash": pa.binary(32),
+        "edge_signs": pa.binary(64),
+        "colour_levels": pa.binary(6),
+        "encoded_size": pa.int64(),
     }
 )
+SIGNATURE = ["perceptual_hash", "edge_signs", "colour_levels"]
 MEASURED = {*SCHEMA.names} - {
     "id",
     "format",
@@ -36,7 +44,24 @@ MEASURED = {*SCHEMA.names} - {
     "size",
     "stamp",
     "file_mark",
+    "encoded_size",
 }
+
+
+def as_column(values: np.ndarray) -> pa.Array:
+    """NaN is null, and an array for each image is its bytes."""
+    return pa.array(values, from_pandas=True) if values.ndim == 1 else as_binary(values)
+
+
+def as_binary(values: np.ndarray) -> pa.FixedSizeBinaryArray:
+    kind = pa.binary(values.itemsize * math.prod(values.shape[1:]))
+    return pa.Array.from_buffers(kind, len(values), [None, pa.py_buffer(values.ravel())])
+
+
+def as_numpy(column: pa.FixedSizeBinaryArray, dtype: DTypeLike, *shape: int) -> np.ndarray:
+    """The reverse of `as_binary`, without a copy."""
+    count = (column.offset + len(column)) * math.prod(shape)
+    return np.frombuffer(column.buffers()[1], dtype, count).reshape(-1, *shape)[column.offset :]
 
 
 @dataclass(frozen=True)

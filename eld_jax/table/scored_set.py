@@ -11,8 +11,11 @@ import pyarrow as pa
 from jaxtyping import Bool, Float, UInt32
 
 from eld_jax.sources.sampling import Sampling
+from eld_jax.stats.copies.search import Labels, cluster, exact_labels, first_of_each
+from eld_jax.stats.copies.signatures import Signatures
 from eld_jax.stats.repeats import Copies, count_copies
 from eld_jax.table.columns import Column
+from eld_jax.table.embeddings import Embeddings
 from eld_jax.table.reference import GROUP, Reference
 from eld_jax.table.schema import Origin
 from eld_jax.table.store import Rows, Store
@@ -31,6 +34,8 @@ class ScoredSet:
         classes: For a column, the names of its classes in the order of their numbers.
         views: Those that it has besides the whole image.
         is_trimmed: Whether its images were scored without their borders.
+        root: What its files' names are relative to. None for images in memory.
+        embeddings: By each encoder that it has them of. Some rows may lack theirs.
         rows: None for all of the store's, in order.
         scale: Takes the store's energies to `unit`.
     """
@@ -46,6 +51,8 @@ class ScoredSet:
     classes: Mapping[str, Sequence[str]] = field(default_factory=dict, repr=False)
     views: tuple[str, ...] = ()
     is_trimmed: bool = False
+    root: str | None = None
+    embeddings: tuple[Embeddings, ...] = field(default=(), repr=False)
     rows: Rows | None = None
     scale: float = 1.0
 
@@ -73,9 +80,26 @@ class ScoredSet:
     def hashes(self) -> UInt32[np.ndarray, "n 4"] | None:
         return self._own(self.store.hashes)
 
+    @property
+    def identities(self) -> UInt32[np.ndarray, "n 4"] | None:
+        """They are equal for exact copies."""
+        return self._own(self.store.identities) if "hash" in self.store.names else None
+
     @cached_property
     def copies(self) -> Copies | None:
-        return None if (hashes := self.hashes) is None else count_copies(hashes)
+        return None if (identities := self.identities) is None else count_copies(identities)
+
+    @property
+    def signatures(self) -> Signatures | None:
+        return self.store.signatures(self.rows)
+
+    def clusters(self) -> Labels | None:
+        """Of exact and near copies, as far as hashes show them."""
+        if (known := self.store.known_clusters) is not None:
+            return known if self.rows is None else first_of_each(known[self.rows])
+        if (signatures := self.signatures) is None:
+            return None
+        return cluster(signatures, exact_labels(self._own(self.store.identities)))
 
     @property
     def draws(self) -> int:
@@ -134,6 +158,9 @@ class ScoredSet:
     def take(self, positions: Rows) -> "ScoredSet":
         columns = {name: column.take(positions) for name, column in self.columns.items()}
         return dataclasses.replace(self, rows=self.store_rows(positions), columns=columns)
+
+    def without_embeddings(self) -> "ScoredSet":
+        return dataclasses.replace(self, embeddings=())
 
     def sampled(self, sampling: Sampling) -> Rows:
         """The positions of the same sample that would be taken of the images."""

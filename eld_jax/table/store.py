@@ -13,8 +13,9 @@ from eld_jax.decode.preprocess import Preprocessing
 from eld_jax.sources.base import Source
 from eld_jax.sources.batch import OWN, text_column
 from eld_jax.sources.keys import Keys, id_keys
+from eld_jax.stats.copies.signatures import CELLS, Colours, Signatures
 from eld_jax.table.columns import Column
-from eld_jax.table.schema import MEASURED
+from eld_jax.table.schema import MEASURED, SIGNATURE, as_numpy
 
 Rows = Int[np.ndarray, " k"]
 
@@ -29,12 +30,14 @@ class Store:
     Attributes:
         read: These columns of every row, in order.
         open: The rows' images, perhaps with the files beside them. None if there are none.
+        kept_clusters: The clusters of copies among all its rows, if they were found before.
     """
 
     read: Callable[[list[str]], Iterator[pa.RecordBatch]]
     count: int
     names: Sequence[str]
     open: Callable[[bool], Source] | None = None
+    kept_clusters: Callable[["Store"], np.ndarray | None] | None = None
     _keys: dict[int, Keys] = field(default_factory=dict, init=False, repr=False)
     _vectors: dict[str, np.ndarray] = field(default_factory=dict, init=False, repr=False)
 
@@ -65,7 +68,53 @@ class Store:
 
     @cached_property
     def hashes(self) -> UInt32[np.ndarray, "n 4"] | None:
+        """Of the scored pixels."""
         return self.vector(["hash"], hash_words) if "hash" in self.names else None
+
+    @cached_property
+    def identities(self) -> UInt32[np.ndarray, "n 4"]:
+        """The hashes, made to differ for images that differ only in colour, where that is known."""
+
+        def with_colours(hashes: pa.Array, colours: pa.Array) -> np.ndarray:
+            words = hash_words(hashes).copy()
+            levels = as_numpy(colours, np.uint16, 3)
+            for index in range(3):  # NumPy is slow along so short an axis.
+                words[:, index] ^= levels[:, index]
+            return words
+
+        if not self.has_signatures:
+            return self.vector(["hash"], hash_words)
+        return self.vector(["hash", "colour_levels"], with_colours)
+
+    @cached_property
+    def has_signatures(self) -> bool:
+        """Text, plain scores and tables of format 1 do not."""
+        parts = self.read(SIGNATURE[-1:]) if SIGNATURE[-1] in self.names else None
+        return parts is not None and not any(part.column(0).null_count for part in parts)
+
+    @cached_property
+    def colours(self) -> Colours:
+        """Where they are not known, they are those of a gray image."""
+        if not self.has_signatures:
+            return np.zeros((self.count, 6), np.uint8)
+        return self.vector(SIGNATURE[-1:], lambda levels: as_numpy(levels, np.uint8, 6))
+
+    def signatures(self, rows: Rows | None = None) -> Signatures | None:
+        """Of all the rows, or of these. They are large, so only those of a split store are kept."""
+        if not self.has_signatures:
+            return None
+        return self._read_signatures() if rows is None else self._signatures.take(rows)
+
+    def _read_signatures(self) -> Signatures:
+        kinds = (np.uint64, 4), (np.uint16, 2, CELLS), (np.uint8, 6)
+        pairs = zip(SIGNATURE, kinds, strict=True)
+        return Signatures(*(self.vector([n], lambda c, k=k: as_numpy(c, *k)) for n, k in pairs))
+
+    _signatures = cached_property(_read_signatures)
+
+    @cached_property
+    def known_clusters(self) -> np.ndarray | None:
+        return self.kept_clusters(self) if self.kept_clusters else None
 
     def reach(self, preprocessing: Preprocessing) -> Float[np.ndarray, " n"] | None:
         if "width" in self.names and "reach" not in self._vectors:
@@ -138,5 +187,4 @@ def _select(rows: pa.Table, columns: list[str]) -> Iterator[pa.RecordBatch]:
 
 
 def hash_words(hashes: pa.FixedSizeBinaryArray) -> UInt32[np.ndarray, "n 4"]:
-    words = np.frombuffer(hashes.buffers()[1], np.uint32, 4 * (hashes.offset + len(hashes)))
-    return words.reshape(-1, 4)[hashes.offset :]
+    return as_numpy(hashes, np.uint32, 4)

@@ -6,18 +6,21 @@ from typing import Annotated
 
 import typer
 
-from experiments.benchmarks import timing
+from eld_jax.measures.encoders import DEFAULT_ENCODER
+from experiments.benchmarks import content, targets, timing
 from experiments.benchmarks.inputs import Inputs
 from experiments.benchmarks.processes import PROJECT, Version
 from experiments.benchmarks.survey import Size, Survey
-from experiments.benchmarks.targets import SECTIONS, Targets
 
+SECTIONS = *targets.SECTIONS, *content.SECTIONS
 _SIZES = Size(50, 1000), Size(3000, 3_000_000)
 
 
 def main(
     release: Annotated[Path | None, typer.Option(help="A checkout of the last release.")] = None,
     photographs: Annotated[Path | None, typer.Option(help="A folder of JPEGs.")] = None,
+    dgm_eval: Annotated[Path | None, typer.Option(help="A checkout of dgm-eval.")] = None,
+    encoder: Annotated[list[str] | None, typer.Option(help="A DINOv2. Repeatable.")] = None,
     only: Annotated[
         list[str] | None, typer.Option(help=f"{', '.join(SECTIONS)} or survey. Repeatable.")
     ] = None,
@@ -36,12 +39,13 @@ def main(
         inputs = Inputs((work or scratch / "inputs").resolve(), photographs)
         ours = Version(PROJECT, scratch / "ours")
         theirs = Version(release.resolve(), scratch / "release") if release else None
-        targets = Targets(inputs, ours, theirs, scale, release_share, repeats)
+        peers = tuple(encoder or [DEFAULT_ENCODER]), dgm_eval.resolve() if dgm_eval else None
+        every = content.ContentTargets(inputs, ours, theirs, scale, release_share, repeats, *peers)
         if only != ["survey"]:
             timing.header()
         for section in SECTIONS:
             if not only or section in only:
-                getattr(targets, section)()
+                getattr(every, section)()
         if not only or "survey" in only:
             large = Size(*(max(s, round(scale * big)) for s, big in zip(*_SIZES, strict=True)))
             Survey(inputs, [ours, *filter(None, [theirs])], [_SIZES[0], large]).run()

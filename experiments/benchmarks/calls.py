@@ -8,6 +8,7 @@ import json
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -44,8 +45,19 @@ def calls(
     def current() -> dict[str, Callable[[], Any]]:
         """Those that the last release lacks."""
         results, metric = ej.compare(sources, **real), ej.PeldMetric(scorer)
+        of_features: tuple[Any, ...] = (
+            ej.content_metrics,
+            ej.kd,
+            ej.prdc,
+            ej.authenticity,
+            ej.memorised,
+        )
         of_views = jax.jit(jax.grad(lambda floats: sum(scorer.views_fn(floats).values()).sum()))  # type: ignore[union-attr]
         return {
+            "find_duplicates": lambda: ej.find_duplicates(images),
+            "compare, with content": lambda: ej.compare(images, reference=images, encoder=resnet),
+            **{each.__name__: partial(each, features, reference=others) for each in of_features},
+            "vendi": lambda: ej.vendi(features),
             "inspect_source": lambda: ej.inspect_source(images),
             "Scorer.views_fn, its gradient": lambda: of_views(floats),
             "PeldMetric.update": lambda: metric.update(pixels),

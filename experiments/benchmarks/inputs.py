@@ -20,7 +20,9 @@ import eld_jax
 from eld_jax.files import write_json
 from eld_jax.measures.scorers import packaged
 from eld_jax.table import folder as table
-from eld_jax.table.schema import SCHEMA
+from eld_jax.table.clusters import keep_clusters
+from eld_jax.table.reader import open_store
+from eld_jax.table.schema import SCHEMA, SIGNATURE, as_binary
 from eld_jax.table.views import STORED, VIEWS
 
 CONTAINERS = ("npy", "tar", "parquet", "zip", "files")
@@ -120,6 +122,18 @@ class Inputs:
 
         return self.made(f"jpegs-{kind}-{count}", make)
 
+    def distinct_jpegs(self, count: int) -> Path:
+        """In one folder. Each lap of the photographs is turned further, so that few are copies."""
+
+        def make(folder: Path) -> None:
+            laps = ((lap, each) for lap in range(count) for each in self.pictures())
+            for row, (lap, picture) in enumerate(islice(laps, count)):
+                turned = picture.rotate(17 * lap, Image.Resampling.BICUBIC)
+                mask = Image.new("1", picture.size, 1).rotate(17 * lap)
+                Image.composite(turned, picture, mask).save(folder / f"{row}.jpg", quality=95)
+
+        return self.made(f"jpegs-distinct-{count}", make)
+
     def table(
         self, count: int, pairs: tuple[int, int] = (1, 1), *, with_views: bool = False
     ) -> Path:
@@ -128,7 +142,12 @@ class Inputs:
         One row in a hundred is a duplicate. `pairs` is how many shards and labels there are.
         """
         name = f"table-{count}-{pairs[0]}-{pairs[1]}{'-views' * with_views}"
-        return self.made(name, lambda folder: _table(folder, count, *pairs, with_views))
+
+        def make(folder: Path) -> None:
+            write_table(folder, count, *pairs, signatures=random_signatures if with_views else None)
+            keep_clusters(folder, open_store(folder, table.read_description(folder)))
+
+        return self.made(name, make)
 
 
 def _shards(contents: list[bytes], count: int, suffix: str) -> Iterator[list[tuple[str, bytes]]]:
@@ -178,7 +197,24 @@ _WRITERS = {
 }
 
 
-def _table(folder: Path, count: int, shards: int, labels: int, with_views: bool) -> None:
+def random_signatures(hashes: np.ndarray) -> list[np.ndarray]:
+    """The bytes of each kind. They are equal where the hashes are."""
+    mixers = np.random.default_rng(0).integers(2**63, size=(1, 13), dtype=np.uint64) * 2 + 1
+    words = hashes.view(np.uint64)[:, :1] * mixers
+    values = (words ^ words >> 32).view(np.uint8)
+    values[:, 64:96] &= ~values[:, 32:64]  # No cell twists both ways.
+    return np.split(values[:, :102], [32, 96], axis=1)
+
+
+def write_table(
+    folder: Path,
+    count: int,
+    shards: int = 1,
+    labels: int = 1,
+    *,
+    signatures: Callable[[np.ndarray], list[np.ndarray]] | None,
+) -> None:
+    """Without `signatures` it is of format 1."""
     rng, of_views = map(np.random.default_rng, (0, 1))
     constant = {
         "contrast": 40.0,
@@ -206,10 +242,12 @@ def _table(folder: Path, count: int, shards: int, labels: int, with_views: bool)
             "offset": rows,
         }
         part = pa.table(columns, _FORMAT_1)
-        if with_views:
+        if signatures:
             columns |= {VIEWS[k].column: of_views.standard_normal(size, np.float32) for k in STORED}
             columns |= {name: pa.repeat(False, size) for name in ("is_blank", "is_bordered")}
             columns |= {name: pa.repeat(512, size) for name in ("width", "height", "file_mark")}
+            columns |= {"encoded_size": columns["width"]}
+            columns |= dict(zip(SIGNATURE, map(as_binary, signatures(hashes)), strict=True))
             part = pa.table(columns, SCHEMA)
         table.write_part(table.part_path(folder, number, 0), part)
     table.write_skipped(folder, [])
@@ -221,6 +259,6 @@ def _table(folder: Path, count: int, shards: int, labels: int, with_views: bool)
         "read_options": {"column": None, "value_range": None},
         "origin": {"scorer": "builtin", "fingerprint": origin.fingerprint, "preprocessing": shape},
     }
-    if with_views:
+    if signatures:
         description |= {"format_version": table.FORMAT_VERSION, "views": STORED}
     write_json(folder / table.DESCRIPTION, description)

@@ -30,6 +30,8 @@ def commands(inputs: Inputs, size: Size, resnet: Path, flow: Path) -> dict[str, 
         "compare": ["compare", images],
         "compare --by label": ["compare", table, "--by", "label"],
         "compare --report": ["compare", images, "--report", "OUT.html"],
+        "compare --content": ["compare", images, "--reference", images, "--encoder", resnet],
+        "duplicates": ["duplicates", images],
         "select": ["select", table, "-n", size.rows // 10, "-o", "OUT.csv"],
         "select --export": ["select", images, "-n", count // 2, "-o", "OUT.csv", "--export", "OUT"],
         "mix": ["mix", table, "--by", "shard"],
@@ -69,7 +71,7 @@ class Survey:
                 given = (out + a[3:] if a[:3] == "OUT" else a for a in map(str, arguments))
                 return version.python(program, *given).seconds
 
-            is_new = "inspect" in arguments
+            is_new = any(each in arguments for each in ("inspect", "duplicates", "--encoder"))
             return _cell([seconds(each) for each in self.versions[: 1 if is_new else None]])
 
         images = self.inputs.jpegs("small", size.images)

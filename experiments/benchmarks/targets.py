@@ -67,17 +67,19 @@ class Targets:
     release_share: float
     repeats: int
 
-    def _size(self, count: int) -> int:
+    def size(self, count: int) -> int:
         return max(20, round(count * self.scale))
 
-    def _in_turns(self, *jobs: Callable[[], Cost] | None) -> list[Cost | None]:
+    def in_turns(
+        self, *jobs: Callable[[], Cost] | None, repeats: int | None = None
+    ) -> list[Cost | None]:
         """The median run of each."""
-        rounds = [[job() if job else None for job in jobs] for _ in range(self.repeats)]
+        rounds = [[job() if job else None for job in jobs] for _ in range(repeats or self.repeats)]
         return [sorted(own)[len(own) // 2] if own[0] else None for own in zip(*rounds, strict=True)]  # type: ignore[type-var]
 
     def _on_both(self, job: Callable[[Version], Cost]) -> Pair:
         release = self.release
-        ours, theirs = self._in_turns(partial(job, self.ours), release and partial(job, release))  # type: ignore[arg-type]
+        ours, theirs = self.in_turns(partial(job, self.ours), release and partial(job, release))  # type: ignore[arg-type]
         return ours, theirs
 
     def _score(self, version: Version, source: Path) -> Cost:
@@ -85,7 +87,7 @@ class Targets:
 
     def scorer(self) -> None:
         fast, builtin = map(eld_jax.load_scorer, ("fast", "builtin"))
-        few = self._size(512)
+        few = self.size(512)
         images = np.random.default_rng(0).integers(256, size=(100 * few, 64, 64, 1), dtype=np.uint8)
         jobs = {"fast": lambda: fast(images), "builtin": lambda: builtin(images[:few])}
         seconds = timing.median_seconds(jobs, self.repeats)
@@ -94,12 +96,12 @@ class Targets:
         timing.row("`fast` alone, against `builtin`", figures, f"{ours / theirs:.0f}x", "100x")
 
     def containers(self) -> None:
-        count = self._size(200_000)
+        count = self.size(200_000)
         for kind in CONTAINERS:
             source = self.inputs.small_images(kind, count)
-            (ours,) = self._in_turns(partial(self._score, self.ours, source))
+            (ours,) = self.in_turns(partial(self._score, self.ours, source))
             title = f"`eld score`, {count:,} images of 64x64 ({kind}), against the release"
-            _row(title, ours, self._release_on(kind, count), "25x" if kind == "npy" else "12x")
+            ratio_row(title, ours, self._release_on(kind, count), "25x" if kind == "npy" else "12x")
 
     def _release_on(self, kind: str, count: int) -> Cost | None:
         if self.release is None:
@@ -117,19 +119,19 @@ class Targets:
             ("small", 10_000, "JPEGs of about 300x200", "0.7x"),
             ("camera", 300, "JPEGs of 12 megapixels", "3x"),
         ):
-            folder = self.inputs.jpegs(kind, self._size(count))
-            ours, loop = self._in_turns(
+            folder = self.inputs.jpegs(kind, self.size(count))
+            ours, loop = self.in_turns(
                 partial(self._score, self.ours, folder),
                 partial(self.ours.python, _PILLOW_LOOP, folder),
             )
-            title = f"`eld score`, {self._size(count):,} {name}"
-            _row(f"{title}, against a Pillow loop", ours, loop, target)
+            title = f"`eld score`, {self.size(count):,} {name}"
+            ratio_row(f"{title}, against a Pillow loop", ours, loop, target)
             if kind == "original":
                 audit = self.ours.python(_CLEANVISION, folder) if find_spec("cleanvision") else None
-                _row(f"{title}, against cleanvision", ours, audit, "6x")
+                ratio_row(f"{title}, against cleanvision", ours, audit, "6x")
 
     def small_sets(self) -> None:
-        images = self.inputs.jpegs("original", self._size(100))
+        images = self.inputs.jpegs("original", self.size(100))
         for version in filter(None, (self.ours, self.release)):
             version.eld("score", images, "-o", version.scratch / "small-table")
         for name, candidate in (("images", images), ("rows", Path("small-table"))):
@@ -140,11 +142,11 @@ class Targets:
                         version.forget_compiled_code()
                     return version.eld("compare", candidate)
 
-                title = f"`eld compare`, {self._size(100)} {name}, {run} run, against the release"
-                _row(title, *self._on_both(compare), target)
+                title = f"`eld compare`, {self.size(100)} {name}, {run} run, against the release"
+                ratio_row(title, *self._on_both(compare), target)
 
     def large_tables(self) -> None:
-        count, pool = self._size(10_000_000), self._size(2_000_000)
+        count, pool = self.size(10_000_000), self.size(2_000_000)
 
         def on_table(rows: int, pairs: tuple[int, int], command: str, *options: object) -> Pair:
             """Our table has the views, and the release's has only the same energies."""
@@ -159,25 +161,27 @@ class Targets:
             return self._on_both(job)
 
         costs = on_table(count, (1, 1), "compare")
-        _row(f"`eld compare`, {count:,} rows, against the release", *costs, "2.5x, 1,500 MB")
+        ratio_row(f"`eld compare`, {count:,} rows, against the release", *costs, "2.5x, 1,500 MB")
         title = f"`eld select`, {count // 10:,} of them, against the release"
-        _row(title, *on_table(count, (1, 1), "select", "-n", count // 10), "2.5x, 1,500 MB")
+        ratio_row(title, *on_table(count, (1, 1), "select", "-n", count // 10), "2.5x, 1,500 MB")
         limits = "--by", "shard", "--cap", "2.5%", "--quota", "equal"
         costs = on_table(pool, (50, 100), "select", "-n", pool // 10, *limits)
-        _row(f"Quotas over 5,000 pairs in a pool of {pool:,}, against the release", *costs, "5x")
+        ratio_row(
+            f"Quotas over 5,000 pairs in a pool of {pool:,}, against the release", *costs, "5x"
+        )
 
     def main_process(self) -> None:
         for kind in CONTAINERS:
-            source = self.inputs.small_images(kind, self._size(200_000))
+            source = self.inputs.small_images(kind, self.size(200_000))
             spent = float(self.ours.python(_MAIN_PROCESS, source, self.ours.output).output)
             title = f"The main process's CPU time for an image ({kind})"
             timing.row(title, "", f"{spent:.1f} µs", "5 µs" if kind == "npy" else "20 µs")
 
     def readers(self) -> None:
         for kind, reader in READERS.items():
-            count = self._size(reader.size)
+            count = self.size(reader.size)
             source, tenth = (reader.source(self.inputs, kind, n) for n in (count, count // 10))
-            runs = self._in_turns(
+            runs = self.in_turns(
                 *(partial(self._timed, each, source, count) for each in (OURS, reader.plain_loop))
             )
             ours, theirs = (run.seconds for run in runs if run)
@@ -211,7 +215,7 @@ SECTIONS = (
 )
 
 
-def _row(title: str, ours: Cost | None, theirs: Cost | None, target: str) -> None:
+def ratio_row(title: str, ours: Cost | None, theirs: Cost | None, target: str) -> None:
     assert ours is not None
     figures = f"{ours.seconds:.1f}" + (f" and {theirs.seconds:.1f} s" if theirs else " s")
     ratio = f"{theirs.seconds / ours.seconds:.3g}x" if theirs else NOT_MEASURED

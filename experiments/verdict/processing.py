@@ -12,7 +12,7 @@ from scipy import ndimage
 Process = Callable[[Image.Image, np.random.Generator], Image.Image]
 
 
-def _plain(change: Callable[[Image.Image], Image.Image]) -> Process:
+def plain(change: Callable[[Image.Image], Image.Image]) -> Process:
     return lambda picture, _: change(picture)
 
 
@@ -24,7 +24,7 @@ def _on_levels(change: Callable[[np.ndarray, np.random.Generator], np.ndarray]) 
     return process
 
 
-def _saved(picture: Image.Image, kind: str, quality: int) -> Image.Image:
+def saved_as(picture: Image.Image, kind: str, quality: int) -> Image.Image:
     picture.save(stream := io.BytesIO(), kind, quality=quality)
     return Image.open(stream).convert("RGB")
 
@@ -83,48 +83,46 @@ def _fringed(levels: np.ndarray, _: np.random.Generator) -> np.ndarray:
 
 # Those that the views were designed on.
 KNOWN_DAMAGE: dict[str, Process] = {
-    "Shrunk to 128 and enlarged": _plain(
+    "Shrunk to 128 and enlarged": plain(
         partial(_enlarged_again, side=128, kind=Resampling.BICUBIC)
     ),
     "A faint checkerboard": _on_levels(_checkerboard),
-    "JPEG 10": _plain(partial(_saved, kind="JPEG", quality=10)),
-    "Made gray": _plain(lambda picture: picture.convert("L")),
-    "Saturated 1.8 times": _plain(lambda picture: ImageEnhance.Color(picture).enhance(1.8)),
+    "JPEG 10": plain(partial(saved_as, kind="JPEG", quality=10)),
+    "Made gray": plain(lambda picture: picture.convert("L")),
+    "Saturated 1.8 times": plain(lambda picture: ImageEnhance.Color(picture).enhance(1.8)),
     "Red and blue swapped": _on_levels(lambda levels, _: levels[..., ::-1]),
 }
 OTHER_DAMAGE: dict[str, Process] = {
-    "Blurred by 1.5 pixels": _plain(lambda picture: picture.filter(ImageFilter.GaussianBlur(1.5))),
+    "Blurred by 1.5 pixels": plain(lambda picture: picture.filter(ImageFilter.GaussianBlur(1.5))),
     "Motion blur of 9 pixels": _on_levels(lambda x, _: ndimage.uniform_filter1d(x, 9, axis=1)),
-    "Denoised by a 5x5 median": _plain(lambda picture: picture.filter(ImageFilter.MedianFilter(5))),
-    "Pixelated to 96": _plain(partial(_enlarged_again, side=96, kind=Resampling.NEAREST)),
-    "Oversharpened": _plain(lambda picture: picture.filter(ImageFilter.UnsharpMask(2, 150, 0))),
+    "Denoised by a 5x5 median": plain(lambda picture: picture.filter(ImageFilter.MedianFilter(5))),
+    "Pixelated to 96": plain(partial(_enlarged_again, side=96, kind=Resampling.NEAREST)),
+    "Oversharpened": plain(lambda picture: picture.filter(ImageFilter.UnsharpMask(2, 150, 0))),
     "Noise of 8 levels": _on_levels(lambda levels, rng: rng.normal(levels, 8)),
     "Salt and pepper, 1%": _on_levels(_salted),
-    "Posterised to 3 bits": _plain(lambda picture: ImageOps.posterize(picture, 3)),
-    "Dithered to the web palette": _plain(lambda picture: picture.convert("P").convert("RGB")),
-    "Contrast at 60%": _plain(lambda picture: ImageEnhance.Contrast(picture).enhance(0.6)),
+    "Posterised to 3 bits": plain(lambda picture: ImageOps.posterize(picture, 3)),
+    "Dithered to the web palette": plain(lambda picture: picture.convert("P").convert("RGB")),
+    "Contrast at 60%": plain(lambda picture: ImageEnhance.Contrast(picture).enhance(0.6)),
     "Gamma applied twice": _on_levels(lambda levels, _: 255 * (levels / 255) ** (1 / 2.2)),
-    "A negative": _plain(ImageOps.invert),
+    "A negative": plain(ImageOps.invert),
     "A blue cast": _on_levels(lambda levels, _: levels * np.array([0.9, 1, 1.1])),
-    "Saturation at 60%": _plain(lambda picture: ImageEnhance.Color(picture).enhance(0.6)),
+    "Saturation at 60%": plain(lambda picture: ImageEnhance.Color(picture).enhance(0.6)),
     "Colour fringes": _on_levels(_fringed),
-    "Padded with white": _plain(lambda p: ImageOps.pad(p, (max(p.size),) * 2, color="white")),
-    "Watermarked": _plain(_watermarked),
+    "Padded with white": plain(lambda p: ImageOps.pad(p, (max(p.size),) * 2, color="white")),
+    "Watermarked": plain(_watermarked),
     "Tiles shuffled": _on_levels(_shuffled_tiles),
     "Phases scrambled": _on_levels(_without_phases),
-    "Upside down": _plain(lambda picture: picture.rotate(180)),
+    "Upside down": plain(lambda picture: picture.rotate(180)),
 }
 HARMLESS: dict[str, Process] = {
-    "JPEG 90": _plain(partial(_saved, kind="JPEG", quality=90)),
-    "Shrunk to 256 by Lanczos": _plain(partial(_shrunk, side=256)),
-    "Shrunk to 256 by bicubic, as JPEG 95": _plain(
-        lambda picture: _saved(_shrunk(picture, 256, Resampling.BICUBIC), "JPEG", 95)
+    "JPEG 90": plain(partial(saved_as, kind="JPEG", quality=90)),
+    "Shrunk to 256 by Lanczos": plain(partial(_shrunk, side=256)),
+    "Shrunk to 256 by bicubic, as JPEG 95": plain(
+        lambda picture: saved_as(_shrunk(picture, 256, Resampling.BICUBIC), "JPEG", 95)
     ),
-    "WebP 90": _plain(partial(_saved, kind="WEBP", quality=90)),
-    "Mirrored": _plain(ImageOps.mirror),
-    "2% cut from each edge": _plain(
-        lambda picture: ImageOps.crop(picture, min(picture.size) // 50)
-    ),
-    "Squashed to 64x64": _plain(lambda picture: picture.resize((64, 64), Resampling.BOX)),
-    "Squashed to 32x32": _plain(lambda picture: picture.resize((32, 32), Resampling.BOX)),
+    "WebP 90": plain(partial(saved_as, kind="WEBP", quality=90)),
+    "Mirrored": plain(ImageOps.mirror),
+    "2% cut from each edge": plain(lambda picture: ImageOps.crop(picture, min(picture.size) // 50)),
+    "Squashed to 64x64": plain(lambda picture: picture.resize((64, 64), Resampling.BOX)),
+    "Squashed to 32x32": plain(lambda picture: picture.resize((32, 32), Resampling.BOX)),
 }

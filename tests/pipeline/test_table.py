@@ -44,7 +44,11 @@ def test_one_row_per_image_as_pyarrow_reads_it(folder, table, scorer):
     assert len({row.pop("file_mark") for row in written}) == len(written)
     views = {name: written[3].pop(f"view_{name}") for name in STORED}
     assert [name for name, value in views.items() if value is None] == ["detail"]
+    assert [len(written[3].pop(name)) for name in ("perceptual_hash", "edge_signs")] == [32, 64]
+    levels = [*written[3].pop("colour_levels")]
+    np.testing.assert_allclose(levels, [IMAGES[3].mean()] * 3 + [2 * IMAGES[3].std()] * 3, atol=0.5)
     assert written[3] == {
+        "encoded_size": status.st_size,
         "id": "cats/0003.png",
         "hash": xxhash.xxh3_128_digest(IMAGES[3].tobytes()),
         "contrast": pytest.approx(IMAGES[3].std()),
@@ -77,7 +81,7 @@ def test_a_rerun_follows_the_source(folder, table, scorer, tmp_path):
 
 
 def test_an_interrupted_run_keeps_its_work_and_is_not_compared(folder, table, scorer, monkeypatch):
-    whole = update.scored_rows
+    whole = update.measured_rows
 
     def interrupted(*arguments, **options):
         yield next(whole(*arguments, **options))
@@ -85,7 +89,7 @@ def test_an_interrupted_run_keeps_its_work_and_is_not_compared(folder, table, sc
 
     small = dataclasses.replace(scorer, batch_size=4)
     with monkeypatch.context() as patch:
-        patch.setattr(update, "scored_rows", interrupted)
+        patch.setattr(update, "measured_rows", interrupted)
         with pytest.raises(KeyboardInterrupt):
             score_to_table(folder, table, small)
     with pytest.raises(InputError, match="unfinished"):

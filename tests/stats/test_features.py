@@ -5,6 +5,7 @@ from scipy.spatial.distance import cdist
 from sklearn.decomposition import PCA
 from sklearn.preprocessing import StandardScaler
 
+from eld_jax import fid
 from eld_jax.stats.features import metrics as features
 
 
@@ -22,11 +23,11 @@ def scipy_fid(x, y):
 
 def test_fid_in_the_common_space(pair):
     x, y = pair
-    assert float(features.fid(x, reference=y)) == pytest.approx(scipy_fid(x, y), rel=1e-3)
+    assert float(fid(x, reference=y)) == pytest.approx(scipy_fid(x, y), rel=1e-3)
     both = PCA(5).fit_transform(StandardScaler().fit_transform(np.vstack(pair)))
     ours, real = features.common_space(pair, 5)
     expected = scipy_fid(both[:700], both[700:])
-    assert float(features.fid(ours, reference=real)) == pytest.approx(expected, rel=1e-3)
+    assert float(fid(ours, reference=real)) == pytest.approx(expected, rel=1e-3)
 
 
 def test_precision_and_recall_against_brute_force(pair):

@@ -1,6 +1,6 @@
-"""The ELD paper's metrics on feature vectors. Distances come in blocks, so memory is linear."""
+"""The ELD paper's metrics on feature vectors."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -10,15 +10,11 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int
 from scipy import optimize
 
-from eld_jax.arguments import as_numbers
-from eld_jax.errors import InputError
-
-Features = Float[ArrayLike, "n d"]
-Scalar = Float[Array, ""]
+from eld_jax.stats.features.content import Features, Pairing, Scalar, as_rows
+from eld_jax.stats.features.neighbours import most_alike
 
 COMPONENTS = 128
 NEIGHBOURS = 3
-_BLOCK = 512
 _RIDGE = 1e-6
 _RANDOM_STARTS = 8
 
@@ -33,19 +29,6 @@ class Coverage(NamedTuple):
     paper_recall: Scalar
 
 
-def _checked(*sets: Features, least: int = 2) -> list[Array]:
-    arrays = [
-        jnp.asarray(s if isinstance(s, jax.Array) else as_numbers(s, "features"), jnp.float32)
-        for s in sets
-    ]
-    shapes = [list(each.shape) for each in arrays]
-    if any(len(shape) != 2 or shape[0] < least or shape[1] != shapes[0][1] for shape in shapes):
-        raise InputError(
-            f"features must be [n, d] with one d and n of {least} or more, not {shapes}"
-        )
-    return arrays
-
-
 def _covariance(rows: Float[Array, "n d"]) -> Float[Array, "d d"]:
     centred = rows - rows.mean(axis=0, keepdims=True)
     return _dot(centred.T, centred) / (len(rows) - 1)
@@ -53,7 +36,7 @@ def _covariance(rows: Float[Array, "n d"]) -> Float[Array, "d d"]:
 
 def common_space(sets: Sequence[Features], components: int = COMPONENTS) -> list[Array]:
     """The sets, standardised together and projected on their union's top principal components."""
-    arrays = _checked(*sets)
+    arrays = as_rows(*sets)
     ends = np.cumsum([len(each) for each in arrays[:-1]])
     return jnp.split(_principal(jnp.concatenate(arrays), components), ends)
 
@@ -63,27 +46,6 @@ def _principal(rows: Float[Array, "n d"], components: int) -> Float[Array, "n k"
     deviation = rows.std(axis=0, keepdims=True)
     scaled = (rows - rows.mean(axis=0, keepdims=True)) / jnp.where(deviation > 0, deviation, 1)
     return _dot(scaled, jnp.linalg.eigh(_covariance(scaled))[1][:, -components:])
-
-
-def fid(features: Features, *, reference: Features) -> Scalar:
-    """The Fréchet distance between Gaussians fitted to the two sets, in the space given."""
-    x, y = _checked(features, reference)
-    return _frechet(x.mean(axis=0), _covariance(x), y.mean(axis=0), _root(_covariance(y)))
-
-
-@jax.jit
-def _root(covariance: Float[Array, "d d"]) -> Float[Array, "d d"]:
-    values, vectors = jnp.linalg.eigh(covariance)
-    return vectors * jnp.sqrt(values.clip(0) + _RIDGE)[None]
-
-
-@jax.jit
-def _frechet(mean: Array, covariance: Array, real_mean: Array, real_root: Array) -> Scalar:
-    # Singular values of the roots' product keep twice the digits of the eigenvalues of its square.
-    root = _root(covariance)
-    overlap = jnp.linalg.svdvals(_dot(root.T, real_root)).sum()
-    spread = jnp.sum(root**2) + jnp.sum(real_root**2) - 2 * overlap
-    return jnp.sum((mean - real_mean) ** 2) + jnp.maximum(spread, 0)
 
 
 def fid_weights(
@@ -123,50 +85,23 @@ def fid_weights(
     return min(results, key=lambda result: (not result.success, result.fun)).x.clip(0)
 
 
-def _by_blocks(reduce: Callable[[Array], tuple], rows: Array, others: Array) -> tuple:
-    """`reduce` of each row's squared distances to `others`."""
-    centre = others.mean(axis=0, keepdims=True)
-    rows, others = rows - centre, others - centre
-    sizes = jnp.sum(others**2, axis=1)
-    return jax.lax.map(
-        lambda row: reduce(jnp.sum(row**2) + sizes - 2 * _dot(others, row)), rows, batch_size=_BLOCK
-    )
-
-
 def precision_recall(features: Features, *, reference: Features) -> Coverage:
     """By third-neighbour balls (Kynkäänniemi et al., 2019).
 
     Precision is the share of the set inside the reference's balls, and recall the other way round.
     """
-    return _precision_recall(*_checked(features, reference, least=NEIGHBOURS + 1))
-
-
-@jax.jit
-def _precision_recall(x: Float[Array, "n d"], y: Float[Array, "m d"]) -> Coverage:
-    def inside(rows: Array, centres: Array) -> tuple:
-        # The nearest is the point itself.
-        (radii,) = _by_blocks(
-            lambda d: (-jax.lax.top_k(-d, NEIGHBOURS + 1)[0][-1],), centres, centres
-        )
-        return _by_blocks(
-            lambda d: ((d <= radii).any(), d.min() <= radii[d.argmin()]), rows, centres
-        )
-
-    (in_any, in_nearest), (covered, _) = inside(x, y), inside(y, x)
-    return Coverage(in_any.mean(), covered.mean(), in_nearest.mean())
+    pair = Pairing.of(features, reference, NEIGHBOURS)
+    in_nearest = pair.overlap.distances < pair.nearest(pair.real.cloud.radii)
+    return Coverage(*pair.prdc[:2], pair.share(in_nearest))
 
 
 def nearest_real(
     features: Features, *, reference: Features
 ) -> tuple[Float[Array, " n"], Int[Array, " n"]]:
     """One minus the cosine to the nearest real image, and its index. The mean is "NN mean"."""
-    return _nearest_real(*_checked(features, reference, least=1))
-
-
-@jax.jit
-def _nearest_real(x: Float[Array, "n d"], y: Float[Array, "m d"]) -> tuple:
-    x, y = (rows / (jnp.linalg.norm(rows, axis=1, keepdims=True) + 1e-30) for rows in (x, y))
-    return _by_blocks(lambda d: (d.min().clip(0) / 2, d.argmin()), x, y)
+    rows, real = as_rows(features, reference, least=1)
+    cosines, places = most_alike(rows, real, 1)
+    return 1 - cosines[:, 0], places[:, 0]
 
 
 def effective_classes(classes: Int[ArrayLike, " n"]) -> float:
@@ -177,5 +112,5 @@ def effective_classes(classes: Int[ArrayLike, " n"]) -> float:
 
 def effective_rank(features: Features) -> Scalar:
     """The participation ratio of the covariance's eigenvalues: 0 if the features do not vary."""
-    covariance = _covariance(*_checked(features))
+    covariance = _covariance(jnp.asarray(*as_rows(features)))
     return jnp.nan_to_num(1 / jnp.sum((covariance / jnp.trace(covariance)) ** 2))

@@ -1,0 +1,110 @@
+"""A set's embeddings, which lie in parts of their own and are joined to its rows by id."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from jaxtyping import Bool, Float32, UInt8
+
+from eld_jax import files
+from eld_jax.errors import reading
+from eld_jax.sources.keys import Keys, among, id_keys
+from eld_jax.stats.copies.signatures import SIDE, Colours
+from eld_jax.table import folder as table
+from eld_jax.table.schema import as_binary, as_numpy
+
+EMBEDDING, THUMBNAIL = "embedding", "thumbnail"
+_FOLDER, _DESCRIPTION = "_embeddings", "_encoder.json"
+
+
+@dataclass(frozen=True)
+class EncoderOrigin:
+    """Embeddings can be compared when their origins are equal.
+
+    Attributes:
+        location: What finds the encoder again from any working folder.
+    """
+
+    name: str = field(compare=False)
+    location: str = field(compare=False)
+    fingerprint: str
+    width: int
+
+
+class Embedded(NamedTuple):
+    """The gray thumbnails and the colours tell a crop from a picture that is merely alike."""
+
+    features: Float32[np.ndarray, "n d"]
+    thumbnails: UInt8[np.ndarray, "n 64 64"]
+    colours: Colours
+
+    def take(self, rows: np.ndarray | slice) -> "Embedded":
+        return Embedded(*(each[rows] for each in self))
+
+
+def as_rows(ids: pa.StringArray, features: np.ndarray, thumbnails: np.ndarray) -> pa.RecordBatch:
+    vectors = pa.FixedSizeListArray.from_arrays(features.ravel(), features.shape[1])
+    return pa.record_batch({"id": ids, EMBEDDING: vectors, THUMBNAIL: as_binary(thumbnails)})
+
+
+class Embeddings(NamedTuple):
+    """By one encoder. `read` gives the batches that hold any of some sorted keys of ids."""
+
+    origin: EncoderOrigin
+    read: Callable[[Keys], Iterable[pa.RecordBatch]]
+
+    @classmethod
+    def of(cls, origin: EncoderOrigin, batches: Iterable[pa.RecordBatch]) -> "Embeddings":
+        return cls(origin, lambda _: batches)
+
+    def fill(self, embedded: Embedded, ids: Keys) -> Bool[np.ndarray, " n"]:
+        """Write each id's embedding in its row. Returns which had one."""
+        ordered, is_found = ids[order := np.argsort(ids)], np.zeros(len(ids), bool)
+        for batch in self.read(ordered):
+            is_wanted = among(keys := id_keys(batch["id"]), ordered)
+            is_found[rows := order[ordered.searchsorted(keys[is_wanted])]] = True
+            vectors = batch[EMBEDDING].flatten().to_numpy().reshape(len(batch), -1)
+            embedded.features[rows] = vectors[is_wanted]
+            embedded.thumbnails[rows] = as_numpy(batch[THUMBNAIL], np.uint8, SIDE, SIDE)[is_wanted]
+        return is_found
+
+
+class _Description(files.Versioned, frozen=True, kw_only=True):
+    format_version: int = table.FORMAT_VERSION
+    encoder: EncoderOrigin
+
+
+def folders(of_table: Path) -> dict[EncoderOrigin, Path]:
+    """Those without a description are the user's own."""
+    found = {}
+    for path in sorted((of_table / _FOLDER).glob(f"*/{_DESCRIPTION}")):
+        with reading(path):
+            found[files.read_description(path, _Description, table.FORMAT_VERSION).encoder] = (
+                path.parent
+            )
+    return found
+
+
+def begin(of_table: Path, origin: EncoderOrigin) -> Path:
+    """The folder for an encoder's parts."""
+    name = re.sub(r"[^A-Za-z0-9-]+", "-", origin.name)[-60:].strip("-")
+    usual = of_table / _FOLDER / f"{name}-{origin.fingerprint[:8]}"
+    (folder := folders(of_table).get(origin, usual)).mkdir(parents=True, exist_ok=True)
+    files.write_json(folder / _DESCRIPTION, _Description(encoder=origin))
+    return folder
+
+
+def stored(of_table: Path) -> tuple[Embeddings, ...]:
+    return tuple(Embeddings(o, partial(_read, path)) for o, path in folders(of_table).items())
+
+
+def _read(folder: Path, wanted: Keys) -> Iterator[pa.RecordBatch]:
+    for part in table.parts(folder):
+        if among(table.part_keys(part), wanted).any():
+            with table.advising_a_rerun():
+                yield from table.read_part(part).to_batches()

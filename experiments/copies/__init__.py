@@ -1,0 +1,1 @@
+"""How well copies are found, beside other tools."""
