@@ -25,7 +25,7 @@ from eld_jax.table.embeddings import EMBEDDING
 from experiments.benchmarks import timing
 from experiments.benchmarks.inputs import random_signatures, write_table
 from experiments.benchmarks.processes import Cost
-from experiments.benchmarks.targets import NOT_MEASURED, Targets, ratio_row
+from experiments.benchmarks.targets import CLEANVISION, NOT_MEASURED, Targets, ratio_row
 from experiments.copies.pictures import COPIES
 
 SECTIONS = ("encoder", "metrics", "duplicates", "clustering")
@@ -54,16 +54,20 @@ classes = numpy.arange(len(x)) // 2500
 found["vendi"] = vendi.compute_per_class_vendi_scores(x, classes).mean()
 print(json.dumps([time.perf_counter() - start, {k: float(v) for k, v in found.items()}]))
 """
-_PEER = """
-import sys, time, pathlib
-from experiments.copies import bench
-__import__(sys.argv[1])
-if sys.argv[1] == "imagededup":
-    import imagededup.methods
-start = time.perf_counter()
-list(getattr(bench, sys.argv[1])(pathlib.Path(sys.argv[2])))
-print(f"\\n[{time.perf_counter() - start}, 0]")
+_IMAGEDEDUP = """
+import sys
+from imagededup.methods import PHash
+PHash(verbose=False).find_duplicates(image_dir=sys.argv[1])
 """
+_CLEANVISION_COPIES = CLEANVISION.replace(
+    "issues(", "issues({'near_duplicates': {}, 'exact_duplicates': {}}, "
+)
+# Each with its package, and the speed that we promise.
+_PEERS = {
+    "imagededup's pHash": (_IMAGEDEDUP, "imagededup", "3x"),
+    "cleanvision's audit": (CLEANVISION, "cleanvision", "5x"),
+    "cleanvision's checks for copies alone": (_CLEANVISION_COPIES, "cleanvision", "5x"),
+}
 
 
 def _by_its_clock(cost: Cost) -> Cost:
@@ -152,16 +156,14 @@ class ContentTargets(Targets):
 
     def duplicates(self) -> None:
         folder = self.inputs.distinct_jpegs(count := self.size(10_000))
-        peers = {"imagededup": "3x", "cleanvision": "5x"}
-
-        def peer(name: str) -> Cost:
-            return _by_its_clock(self.ours.python(_PEER, name, folder))
-
         ours, *others = self.in_turns(
             partial(self.ours.eld, "duplicates", folder),
-            *(partial(peer, name) if find_spec(name) else None for name in peers),
+            *(
+                partial(self.ours.python, program, folder) if find_spec(package) else None
+                for program, package, _ in _PEERS.values()
+            ),
         )
-        for (name, target), theirs in zip(peers.items(), others, strict=True):
+        for (name, (*_, target)), theirs in zip(_PEERS.items(), others, strict=True):
             ratio_row(f"`eld duplicates`, {count:,} JPEGs, against {name}", ours, theirs, target)
 
     def clustering(self) -> None:

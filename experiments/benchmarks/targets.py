@@ -30,7 +30,7 @@ def thumbnail(path):
 with ThreadPoolExecutor(2) as pool:
     list(pool.map(thumbnail, Path(sys.argv[1]).rglob("*.jpg")))
 """
-_CLEANVISION = """
+CLEANVISION = """
 import sys
 from cleanvision import Imagelab
 Imagelab(data_path=sys.argv[1], verbose=False).find_issues(verbose=False)
@@ -127,7 +127,7 @@ class Targets:
             title = f"`eld score`, {self.size(count):,} {name}"
             ratio_row(f"{title}, against a Pillow loop", ours, loop, target)
             if kind == "original":
-                audit = self.ours.python(_CLEANVISION, folder) if find_spec("cleanvision") else None
+                audit = self.ours.python(CLEANVISION, folder) if find_spec("cleanvision") else None
                 ratio_row(f"{title}, against cleanvision", ours, audit, "6x")
 
     def small_sets(self) -> None:

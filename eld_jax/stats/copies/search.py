@@ -25,7 +25,8 @@ _FAR_BITS, _MISSED = 56, 0.002
 _FEWEST_ROUNDS, _MOST_SORTED = 48, 16_000_000
 # Among images that land together, each is checked against this many of the next.
 _WINDOW = 8
-_CHUNK, _THREADS_FROM, _MOST_THREADS = 2**14, 50_000, 4
+_CHUNK, _SORTED_CHUNK = 2**14, 2**16
+_THREADS_FROM, _MOST_THREADS = 50_000, 4
 _MIXERS = np.array([0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F], np.uint64)
 
 
@@ -94,11 +95,14 @@ def joined(labels: Labels, pairs: Pairs) -> Labels:
         return labels
     from scipy.sparse import coo_array, csgraph  # Slow to import, and most sets have no copies.
 
-    touched, (a, b) = (found := np.unique(ends, return_inverse=True))[0], found[1].reshape(2, -1)
+    is_touched = np.zeros(len(labels), bool)
+    is_touched[ends] = True
+    renamed, touched = np.arange(len(labels), dtype=labels.dtype), np.flatnonzero(is_touched)
+    renamed[touched] = np.arange(len(touched))
+    a, b = renamed[ends]
     graph = coo_array((np.ones(len(a), bool), (a, b)), shape=(len(touched),) * 2)
     parts = csgraph.connected_components(graph, directed=False)[1]
-    renamed = np.arange(len(labels), dtype=labels.dtype)
-    renamed[touched] = touched[np.unique(parts, return_index=True)[1]][parts]
+    renamed[touched] = touched[first_of_each(parts)]
     return renamed[labels]
 
 
@@ -140,18 +144,25 @@ def _neighbours(
         some |= np.arange(start, start + len(some), dtype=np.uint64)
     keys.sort()
     found = [np.empty((2, 0), np.int32)]
-    for start in range(0, len(keys), 4 * _CHUNK):
-        some = keys[start : start + 4 * _CHUNK + _WINDOW]
-        is_with_next, places = (
-            np.append((some[1:] ^ some[:-1]) <= low, False),
-            (some & low).astype(np.int32),
-        )
-        firsts, pairs = np.flatnonzero(is_with_next[: 4 * _CHUNK]), []
-        for gap in range(1, _WINDOW + 1):
-            pairs.append(places[np.stack([firsts, firsts + gap])])
-            if len(firsts := firsts[is_with_next[firsts + gap]]) == 0:
-                break
-        new = np.hstack(pairs)
-        new = new[:, known[new[0]] != known[new[1]]]
-        found.append(new[:, are_alike(*new)])
+
+    def check(pairs: Pairs) -> np.ndarray:
+        is_joined = known.take(pairs[0]) == known.take(pairs[1])
+        new = pairs[:, unknown := np.flatnonzero(~is_joined)]
+        is_joined[unknown] = (are := are_alike(*new))
+        found.append(new[:, are])
+        return is_joined
+
+    for start in range(0, len(keys), _SORTED_CHUNK):
+        some = keys[start : start + _SORTED_CHUNK + _WINDOW]
+        is_with_next = np.append((some[1:] ^ some[:-1]) <= low, False)
+        places, firsts = (some & low).astype(np.int32), np.flatnonzero(is_with_next)
+        # In a heap of one image, each is joined to the next, and nothing more need be checked.
+        is_break = np.ones(len(some), bool)
+        is_break[firsts + 1] = ~check(places.take([firsts, firsts + 1]))
+        chains, further = is_break.cumsum(dtype=np.int32), []
+        for gap in range(2, _WINDOW + 1):
+            firsts = firsts[is_with_next[firsts + gap - 1]]
+            apart = firsts[chains[firsts] != chains[firsts + gap]]
+            further.append(places.take([apart, apart + gap]))
+        check(np.hstack(further))
     return np.hstack(found)

@@ -100,7 +100,8 @@ def colours_of(thumbnails: UInt8[np.ndarray, "n 64 64 3"]) -> Colours:
 
 
 def is_gray(colours: Colours) -> Bool[np.ndarray, " n"]:
-    return (np.ptp(colours.reshape(-1, 2, 3), axis=2) <= 1).all(axis=1)
+    red, green, blue = colours.T.astype(np.int16, order="C").reshape(2, 3, -1).swapaxes(0, 1)
+    return np.maximum(np.abs(red - green), np.abs(blue - green)).max(axis=0) <= 1
 
 
 def are_recoloured(first: Colours, second: Colours) -> Bool[np.ndarray, " n"]:
