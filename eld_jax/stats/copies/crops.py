@@ -21,7 +21,8 @@ _COARSE_WAVES, _FINE_WAVES, _REFINEMENTS = 7, 12, 4
 _MOVES = np.array(list(product((0, -1, 1), repeat=2)))
 # A first fit that is worse than this is not refined.
 _LEAST_CORRELATION = 0.6
-_ENOUGH_EVIDENCE = 100
+# The best of many windows needs more evidence than a whole picture, unless it fits very closely.
+_ENOUGH_EVIDENCE, _EVIDENCE_IF_CLOSE, _CLOSE_CORRELATION = 100, 70, 0.95
 _PAIRS_AT_ONCE = 16
 _WHOLE = np.array([[[0.0, 1.0]]])
 
@@ -55,7 +56,10 @@ def _holds(wholes: Planes, parts: Planes) -> Bool[np.ndarray, " n"]:
         windows = [each[np.arange(len(each)), at] for each, at in zip(tried, places, strict=True)]
     down, across, whole = (slopes(*each.T) for each in (*windows, _WHOLE[0]))
     inside, own = down @ wholes @ across.mT, whole @ parts @ whole.mT
-    found[found] = evidence(edges_of(inside), edges_of(own)) >= _ENOUGH_EVIDENCE
+    sizes = np.linalg.norm(inside, axis=(1, 2)) * np.linalg.norm(own, axis=(1, 2))
+    is_close = (inside * own).sum(axis=(1, 2)) > _CLOSE_CORRELATION * sizes
+    needed = np.where(is_close, _EVIDENCE_IF_CLOSE, _ENOUGH_EVIDENCE)
+    found[found] = evidence(edges_of(inside), edges_of(own)) >= needed
     return found
 
 
