@@ -60,7 +60,9 @@ class Study:
 
     @property
     def resnet(self) -> str:
-        return self.by_scale(str(self.data / "resnet"), "timm/resnet18.a1_in1k", "timm/resnet50.tv2_in1k")
+        return self.by_scale(
+            str(self.data / "resnet"), "timm/resnet18.a1_in1k", "timm/resnet50.tv2_in1k"
+        )
 
     @cached_property
     def scorer(self) -> eld_jax.Scorer:

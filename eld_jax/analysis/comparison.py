@@ -2,7 +2,7 @@
 
 import dataclasses
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -24,7 +24,7 @@ from eld_jax.arguments import checked
 from eld_jax.errors import InputError
 from eld_jax.measures.scorers.choice import ScorerLike
 from eld_jax.notices import keeping_notices, notice
-from eld_jax.stats.copies.search import Labels, count_clusters
+from eld_jax.stats.copies.search import Labels, count_clusters, first_of_each
 from eld_jax.stats.distances.agreement import Agreement, rank_agreement
 from eld_jax.stats.mismatch import Term
 from eld_jax.stats.samples import on_host
@@ -34,6 +34,7 @@ from eld_jax.table.columns import natural_order
 from eld_jax.table.reference import GROUP
 
 if TYPE_CHECKING:
+    from eld_jax.analysis.audit import ContentAudit
     from eld_jax.analysis.content import Content
 
 
@@ -127,9 +128,10 @@ def compare(
         reading: The `reference`, the `seed`, and the rest of `Reading`.
     """
     scorers = list(scorer or [None]) if isinstance(scorer, (list, tuple)) else [scorer]
-    how, table, audit = Reading(**reading), [], None
+    how, audit = Reading(**reading), None
+    table: list[list[Comparison]] = []
     if content or encoder is not None:
-        from eld_jax.analysis.content import ContentAudit  # Tables alone need no JAX.
+        from eld_jax.analysis.audit import ContentAudit  # Tables alone need no JAX.
 
         how = (audit := ContentAudit(how, encoder)).reading
     with keeping_notices() as notices:
@@ -141,9 +143,7 @@ def compare(
         for by_scorer in sets.scored():
             if group:
                 by_scorer[0].column(group)
-            for parts in zip(*(each.split(by) for each in by_scorer), strict=True):
-                seen = audit.look_at(parts[0]) if audit else None
-                table.append([summarise_set(part, how.seed, group, seen) for part in parts])
+            table += _rows_of(by_scorer, by, group, how.seed, audit)
         if series and len({re.sub(r"\d+", "", rows[0].name) for rows in table}) == 1:
             table.sort(key=lambda rows: natural_order(rows[0].name))
         trends = [_trend_of(column) if series else None for column in zip(*table, strict=True)]
@@ -152,17 +152,32 @@ def compare(
     return _with_agreement([*zip(*columns, strict=True)]) if len(scorers) > 1 else columns[0]
 
 
-def summarise_set(
-    scored: Scored,
+def _rows_of(
+    by_scorer: list[Scored],
+    by: str | None,
+    group: str | None,
     seed: int,
-    group: str | None = None,
-    seen: "tuple[Content, Labels | None] | None" = None,
+    audit: "ContentAudit | None",
+) -> Iterator[list[Comparison]]:
+    """For each subset of one candidate. Copies and content are the same for every scorer."""
+    look, whole = audit.look_at(by_scorer[0]) if audit else None, by_scorer[0].candidate
+    labels = look.clusters if look else whole.clusters()
+    if look:  # A result keeps no pixels.
+        by_scorer = [each.without_embeddings() for each in by_scorer]
+    for parts in zip(*(each.split(by) for each in by_scorer), strict=True):
+        positions = whole.positions_of(parts[0].candidate) if by else slice(None)
+        own = first_of_each(labels[positions]) if by and labels is not None else labels
+        content = look.content(positions) if look else None
+        yield [_summarised(part, seed, group, own, content) for part in parts]
+
+
+def summarise_set(scored: Scored, seed: int, group: str | None = None) -> Comparison:
+    return _summarised(scored, seed, group, scored.candidate.clusters(), None)
+
+
+def _summarised(
+    scored: Scored, seed: int, group: str | None, clusters: Labels | None, content: "Content | None"
 ) -> Comparison:
-    """`seen` is the set's content, and its clusters with its crops."""
-    if seen:  # A result keeps no pixels.
-        bare = scored.candidate.without_embeddings(), scored.reference.without_embeddings()
-        scored = scored._replace(candidate=bare[0], reference=bare[1])
-    content, clusters = seen or (None, scored.candidate.clusters())
     candidate, y = scored.candidate, scored.reference.energies
     read_ahead(scored)
     own = Side.of(candidate, group)

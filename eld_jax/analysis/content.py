@@ -1,7 +1,7 @@
 """What a set shows, beside what real images give: `eld compare --content`."""
 
-from dataclasses import dataclass, field, replace
-from functools import cache
+from dataclasses import dataclass, field
+from functools import cache, cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -9,10 +9,7 @@ from jaxtyping import Bool
 
 from eld_jax.analysis import copies
 from eld_jax.analysis.features import Extractor, StoredFeatures
-from eld_jax.analysis.inputs import require_images
-from eld_jax.analysis.reading import Reading
-from eld_jax.analysis.sets import MOST_EMBEDDED, Scored, Sets
-from eld_jax.errors import InputError
+from eld_jax.analysis.sets import MOST_EMBEDDED
 from eld_jax.notices import notice
 from eld_jax.sources.sampling import Sampling
 from eld_jax.stats.copies.search import Labels
@@ -25,6 +22,7 @@ FEWEST_IMAGES = NEIGHBOURS + 1
 _SHOWN = 12
 # The reference is split at a multiple of this share of it, so that many sets can share a split.
 _SPLITS = 20
+_OTHER_DRAW = 2**32
 
 
 @dataclass(frozen=True)
@@ -68,176 +66,140 @@ class Content(Figures):
     examples: Examples | None = field(repr=False, compare=False)
 
 
-@dataclass(frozen=True)
-class _Side:
-    """In a seeded order, so that any run of it is a uniform sample.
+class _Side(NamedTuple):
+    """A set in a seeded order, so that any run of it is a uniform sample.
 
     Attributes:
-        scored: It may go on past the embedded images. None for bare features.
+        scored: It may go on past the embedded images.
+        order: Each image's position in the set as it was given.
     """
 
-    scored: ScoredSet | None
+    scored: ScoredSet
+    order: Rows
     embedded: Embedded
 
-    def __len__(self) -> int:
-        return len(self.embedded.features)
+    @classmethod
+    def of(cls, scored: ScoredSet, extractor: Extractor, seed: int) -> "_Side":
+        if len(scored) > MOST_EMBEDDED:
+            notice(
+                f"the content of {scored.name} is that of a uniform sample of {MOST_EMBEDDED:,}, "
+                "and crops within it are not counted"
+            )
+        keys = scored.store.sampling_keys(seed)
+        order = np.argsort(keys if scored.rows is None else keys[scored.rows])
+        return cls(scored.take(order), order, extractor.embedded(scored, order[:MOST_EMBEDDED]))
 
-    def part(self, start: int, stop: int | None = None) -> "_Side":
-        scored = self.scored and self.scored.take(np.arange(len(self.scored))[start:stop])
-        return _Side(scored, self.embedded.take(slice(start, stop)))
 
-
-class _Judge:
-    """Holds the reference, and what has been worked out of it."""
+class RealImages:
+    """The reference, and what has been worked out of it. Its first rows are those held out."""
 
     def __init__(self, reference: ScoredSet | StoredFeatures, extractor: Extractor, seed: int):
-        self._extractor, self._seed = extractor, seed
         if isinstance(reference, ScoredSet):
-            self._real = self._side(reference)
+            self.side: _Side | None = _Side.of(reference, extractor, seed)
+            features = self.side.embedded.features
         else:
-            rows = np.random.default_rng(seed).permutation(
-                reference.sampled(Sampling(MOST_EMBEDDED, seed))
-            )
-            features = reference.take(rows, "the reference")
-            self._real = _Side(None, Embedded(features, *np.empty((2, len(features), 0), np.uint8)))
-        _require_enough(len(self._real))
-        self._whole = RealFeatures(self._real.embedded.features)
-        self._split_at = 0
-        self._rest: RealFeatures | None = None
-        self._baseline = cache(self._baseline)  # type: ignore[method-assign]
+            rows = reference.sampled(Sampling(MOST_EMBEDDED, seed))
+            order = np.random.default_rng(seed).permutation(rows)
+            self.side, features = None, reference.take(order, "the reference")
+        self.whole = RealFeatures(features)
+        # Only the last rest is kept, as each is as large as the reference.
+        self.rest = lru_cache(1)(lambda held_out: RealFeatures(features[held_out:]))
+        self.baseline, self._are_copies = cache(self._baseline), cache(self._copies_of_the_rest)
 
-    def look_at(self, scored: ScoredSet) -> tuple[Content, Labels | None]:
-        own, count = self._side(scored), len(self._real)
-        originals = _originals(own, self._real)
-        pairing = _paired(own, self._whole)
-        n, step = min(len(own), count // 2), max(count // _SPLITS, 1)
-        held_out = min(-(-n // step) * step, count // 2)
-        real = at_split = None
-        if n >= FEWEST_IMAGES:
-            real, rest = self._baseline(n, held_out), self._after(held_out)
-            is_copy = None if originals is None else originals[:n] >= held_out
-            at_split = _figures(n, rest, _paired(own.part(0, n), rest), is_copy)
-        figures = _figures(
-            len(own), self._whole, pairing, None if originals is None else originals >= 0
-        )
-        examples = _examples(own, self._real, pairing, originals)
-        name = self._extractor.encoder.origin.name
-        content = Content(
-            **vars(figures), encoder=name, real=real, at_split=at_split, examples=examples
-        )
-        return content, self._clusters(scored, own)
+    def split_for(self, count: int) -> tuple[int, int]:
+        """How many images a side has at the split, and how many real ones are held out."""
+        half, step = len(self.whole.rows) // 2, max(len(self.whole.rows) // _SPLITS, 1)
+        return min(count, half), min(-(-count // step) * step, half)
 
-    def _order(self, scored: ScoredSet) -> Rows:
-        return np.argsort(
-            scored.store.sampling_keys(self._seed)[scored.store_rows(np.arange(len(scored)))]
-        )
+    def originals(self, own: _Side) -> Rows | None:
+        """For each embedded image, the last real one that it is a copy of, or -1."""
+        if self.side is None:
+            return None
+        sets = [self.side.scored, own.scored.take(np.arange(len(own.embedded.features)))]
+        labels, count = copies.hash_clusters(sets, copies.exact_copies(sets)), len(sets[0])
+        lasts = _last_of_each(labels, count)
+        found = lasts[count:]
+        others = np.flatnonzero(found < 0)
+        rows, of_real = copies.crop_pairs(own.embedded.take(others), self.side.embedded)
+        np.maximum.at(found, others[rows], lasts[of_real])
+        return found
 
-    def _side(self, scored: ScoredSet) -> _Side:
-        if len(scored) > MOST_EMBEDDED:
-            notice(f"the content of {scored.name} is that of a uniform sample of {MOST_EMBEDDED:,}")
-        order = self._order(scored)
-        return _Side(scored.take(order), self._extractor.embedded(scored, order[:MOST_EMBEDDED]))
+    @cached_property
+    def _own_lasts(self) -> Rows:
+        assert self.side is not None
+        sets = [self.side.scored]
+        return _last_of_each(copies.hash_clusters(sets, copies.exact_copies(sets)), len(sets[0]))
 
-    def _clusters(self, scored: ScoredSet, own: _Side) -> Labels | None:
-        if (labels := scored.clusters()) is None or len(own) < len(scored):
-            return labels
-        places = np.argsort(self._order(scored))[copies.first_rows(labels)]
-        return copies.with_crops(labels, own.embedded.take(places))
-
-    def _after(self, held_out: int) -> RealFeatures:
-        """Only the last is kept, as each is as large as the reference."""
-        if self._rest is None or self._split_at != held_out:
-            self._split_at, self._rest = held_out, RealFeatures(self._whole.rows[held_out:])
-        return self._rest
+    def _copies_of_the_rest(self, held_out: int) -> np.ndarray | None:
+        if self.side is None:
+            return None
+        is_copy, embedded = self._own_lasts[:held_out] >= held_out, self.side.embedded
+        parts = embedded.take(slice(held_out)), embedded.take(slice(held_out, None))
+        is_copy[copies.crop_pairs(*parts)[0]] = True
+        return is_copy
 
     def _baseline(self, n: int, held_out: int) -> Figures:
-        some, rest = self._real.part(0, n), self._after(held_out)
-        originals = _originals(some, self._real.part(held_out))
-        return _figures(n, rest, _paired(some, rest), None if originals is None else originals >= 0)
+        is_copy = self._are_copies(held_out)
+        return _measured(self.whole.rows[:n], self.rest(held_out), is_copy)[0]
 
 
-class ContentAudit:
-    """Whatever would stop it is raised on opening, before any image is read."""
+class Look:
+    """A candidate against the reference. Its copies are found once, however it is split."""
 
-    def __init__(self, reading: Reading, encoder: str | None):
-        if reading.reference is None:
-            raise InputError(
-                "--content needs real images to compare with, and the scorer's reference has only "
-                "their energies; give --reference with images, a table of them, or their embeddings"
-            )
-        self._stored, self._encoder = StoredFeatures.open(reading.reference), encoder
-        # Embeddings have no energies, so those are the scorer's own.
-        self.reading = replace(reading, reference=None) if self._stored else reading
-        self._judge: _Judge | None = None
+    def __init__(self, scored: ScoredSet, real: RealImages, extractor: Extractor, seed: int):
+        # A set may have the reference's ids, and must not be drawn in step with it.
+        self._own = own = _Side.of(scored, extractor, seed + _OTHER_DRAW)
+        self._real, self._name = real, extractor.encoder.origin.name
+        self._originals, self._places = real.originals(own), np.argsort(own.order)
+        self.clusters = labels = scored.clusters()
+        if labels is not None and len(scored) <= MOST_EMBEDDED:
+            firsts = own.embedded.take(self._places[copies.first_rows(labels)])
+            self.clusters = copies.with_crops(labels, firsts)
 
-    def prepare(self, sets: Sets) -> None:
-        every = [*sets.candidates.values(), *filter(None, [sets.reference])]
-        for each in every:
-            require_images(each, "content")
-        if isinstance(real := sets.reference, ScoredSet | None):
-            _require_enough(len(self._stored.vectors) if self._stored else len(real or ()))
-        else:
-            _require_enough(min(filter(None, (real.count, self.reading.limit)), default=None))
-        extractor = Extractor.asked(True, self._encoder, every, self.reading.progress)
-        assert extractor is not None
-        self._extractor, sets.encoder, origin = (
-            extractor,
-            extractor.encoder,
-            extractor.encoder.origin,
+    def content(self, positions: Rows | slice) -> Content:
+        """Of these images of the candidate."""
+        rows, real = np.sort(self._places[positions]), self._real
+        features = self._own.embedded.features[rows := rows[rows < MOST_EMBEDDED]]
+        originals = None if self._originals is None else self._originals[rows]
+
+        def copies_from(first: int) -> np.ndarray | None:
+            return None if originals is None else originals >= first
+
+        figures, pairing = _measured(features, real.whole, copies_from(0))
+        (n, held_out), baseline, at_split = real.split_for(len(rows)), None, None
+        if n >= FEWEST_IMAGES:
+            baseline = real.baseline(n, held_out)
+            at_split = _measured(features[:n], real.rest(held_out), copies_from(held_out))[0]
+        examples = None
+        if pairing and real.side and originals is not None:
+            examples = _examples(self._own.scored.take(rows), real.side.scored, pairing, originals)
+        return Content(
+            **vars(figures), encoder=self._name, real=baseline, at_split=at_split, examples=examples
         )
-        if self._stored and (width := self._stored.vectors.shape[1]) != origin.width:
-            raise InputError(
-                f"the reference has {width:,} features an image, and {origin.name} gives "
-                f"{origin.width:,}; name the network that made them with --encoder"
-            )
-
-    def look_at(self, scored: Scored) -> tuple[Content, Labels | None]:
-        """With the set's clusters, which have its crops too."""
-        if self._judge is None:
-            real = self._stored or scored.reference
-            self._judge = _Judge(real, self._extractor, self.reading.seed)
-        return self._judge.look_at(scored.candidate)
 
 
-def _require_enough(count: int | None) -> None:
-    if count is not None and count < FEWEST_IMAGES:
-        raise InputError(f"--content needs a reference of at least {FEWEST_IMAGES} images")
+def _last_of_each(labels: Labels, count: int) -> Rows:
+    """For each image, the last of the first `count` that is in its cluster, or -1."""
+    lasts = np.full(len(labels), -1)
+    np.maximum.at(lasts, labels[:count], np.arange(count))
+    return lasts[labels]
 
 
-def _paired(side: _Side, real: RealFeatures) -> Pairing | None:
-    return Pairing(side.embedded.features, real) if len(side) >= FEWEST_IMAGES else None
-
-
-def _figures(
-    n: int, real: RealFeatures, pairing: Pairing | None, is_copy: np.ndarray | None
-) -> Figures:
+def _measured(
+    features: np.ndarray, real: RealFeatures, is_copy: np.ndarray | None
+) -> tuple[Figures, Pairing | None]:
+    """`is_copy` may go on past the features. Without it, they alone say what is memorised."""
+    pairing = Pairing(features, real) if (n := len(features)) >= FEWEST_IMAGES else None
     metrics = (
-        pairing.metrics if pairing else ContentMetrics(*[np.nan] * len(ContentMetrics._fields))
+        pairing.metrics if pairing else ContentMetrics._make(np.nan for _ in ContentMetrics._fields)
     )
-    if is_copy is not None:
-        metrics = metrics._replace(memorised=is_copy.mean())
-    return Figures(n, len(real.rows), *map(float, metrics))
+    if is_copy is not None and n:
+        metrics = metrics._replace(memorised=is_copy[:n].mean())
+    return Figures(n, len(real.rows), *map(float, metrics)), pairing
 
 
-def _originals(own: _Side, real: _Side) -> Rows | None:
-    """For each image, a real one that it is a copy of, or -1. None without the real pixels."""
-    if own.scored is None or real.scored is None:
-        return None
-    sets = [real.scored, own.scored.take(np.arange(len(own)))]
-    labels = copies.hash_clusters(sets, copies.exact_copies(sets))[len(real.scored) :]
-    originals = np.where(labels < len(real.scored), labels, -1)
-    others = np.flatnonzero(originals < 0)
-    rows, of_real = copies.crop_pairs(own.embedded.take(others), real.embedded)
-    originals[others[rows[::-1]]] = of_real[::-1]  # The most alike is written last.
-    return originals
-
-
-def _examples(
-    own: _Side, real: _Side, pairing: Pairing | None, originals: Rows | None
-) -> Examples | None:
+def _examples(own: ScoredSet, real: ScoredSet, pairing: Pairing, originals: Rows) -> Examples:
     """Distances are judged against the real image's own neighbours."""
-    if pairing is None or originals is None or own.scored is None or real.scored is None:
-        return None
     found, radii = pairing.overlap, pairing.real.cloud.radii
     # A real image with five copies has a ball of no size.
     radii = np.maximum(radii, np.median(radii) / 4) + 1e-30
@@ -245,5 +207,5 @@ def _examples(
     uncovered = np.argsort(-reach)[: min(_SHOWN, np.count_nonzero(reach >= 1))]
     suspects = np.lexsort((found.distances / radii[found.nearest], ~is_copy))[:_SHOWN]
     nearest = np.where(is_copy, originals, found.nearest)[suspects]
-    of_real, of_own = real.scored.store_rows, own.scored.store_rows
+    of_real, of_own = real.store_rows, own.store_rows
     return Examples(of_real(uncovered), of_own(suspects), of_real(nearest), is_copy[suspects])

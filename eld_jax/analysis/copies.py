@@ -15,10 +15,16 @@ from eld_jax.table.store import Rows
 _LIKES, _LEAST_COSINE = 4, 0.6
 
 
+def exact_keys(sets: Sequence[ScoredSet]) -> list[np.ndarray | None]:
+    """Equal for exact copies. Where one set does not know its images' colours, none are used."""
+    has_colours = all(each.store.has_signatures for each in sets if each.origin)
+    return [each.identities if has_colours else each.hashes for each in sets]
+
+
 def exact_copies(sets: Sequence[ScoredSet]) -> Labels:
-    """Of the sets end to end. Where one does not know its images' colours, none are used."""
-    has_colours = all(each.store.has_signatures for each in sets)
-    return exact_labels(np.concatenate([s.identities if has_colours else s.hashes for s in sets]))
+    """Of the sets end to end."""
+    first, *others = keys = [each for each in exact_keys(sets) if each is not None]
+    return exact_labels(np.concatenate(keys) if others else first)
 
 
 def hash_clusters(sets: Sequence[ScoredSet], exact: Labels) -> Labels:

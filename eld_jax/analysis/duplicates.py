@@ -1,7 +1,7 @@
 """List the copies within and across sources: what `eld duplicates` does."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -21,6 +21,7 @@ from eld_jax.pipeline.rows import Recipe
 from eld_jax.pipeline.scoring import measure_source
 from eld_jax.sources.base import Source
 from eld_jax.sources.options import ReadOptions
+from eld_jax.sources.sampling import known_count
 from eld_jax.stats.copies.search import Labels
 from eld_jax.table.embeddings import Embedded
 from eld_jax.table.originals import Originals
@@ -136,21 +137,37 @@ def _opened(
     for name, value in named.items():
         each = open_input(value, name, options, source_root=roots.get(name), has_reference=False)
         require_images(each, "copies", is_trimmed=options.pixels.trim)
-        if isinstance(each, ScoredSet) and not each.store.has_signatures:
-            notice(f"{name} has no perceptual hashes, so its images are read; eld score adds them")
-            each = Originals(each, np.arange(len(each))).source
         opened[name] = each
+    tables = {name: each for name, each in opened.items() if isinstance(each, ScoredSet)}
+    for name, table in tables.items():
+        assert table.origin is not None
+        is_alike = table.origin.preprocessing == _preprocessing(tables.values())
+        if not (table.store.has_signatures and is_alike):
+            cause = (
+                "was scored at another size"
+                if table.store.has_signatures
+                else "has no perceptual hashes"
+            )
+            notice(f"{name} {cause}, so its images are read again")
+            opened[name] = Originals(table, np.arange(len(table))).source
     return opened
+
+
+def _preprocessing(sets: Iterable[Source | ScoredSet]) -> Preprocessing:
+    """Exact copies show only among images that were hashed alike. The largest table decides."""
+    tables = [each for each in sets if isinstance(each, ScoredSet) and each.store.has_signatures]
+    origin = max(tables, key=len).origin if tables else None
+    return origin.preprocessing if origin else Preprocessing()
 
 
 def _measured(
     opened: dict[str, Source | ScoredSet], extractor: Extractor | None, progress: bool
 ) -> dict[str, ScoredSet]:
-    """Images are hashed as the first table's were, so that exact copies are seen to be exact."""
-    origins = (each.origin for each in opened.values() if isinstance(each, ScoredSet))
-    recipe = Recipe.unscored(next((o.preprocessing for o in origins if o), Preprocessing()))
-    count = sum(len(s) if isinstance(s, ScoredSet) else s.count or 0 for s in opened.values())
-    if extractor and count > _MOST_EMBEDDED:
+    recipe = Recipe.unscored(_preprocessing(opened.values()))
+    counts = (
+        len(s) if isinstance(s, ScoredSet) else known_count(s, progress) for s in opened.values()
+    )
+    if extractor and (count := sum(counts)) > _MOST_EMBEDDED:
         raise InputError(
             f"--content takes up to {_MOST_EMBEDDED:,} images, and there are {count:,}"
         )

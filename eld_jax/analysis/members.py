@@ -1,12 +1,15 @@
 """The members of clusters of copies, as a table in the order in which they are listed."""
 
+import os
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import Literal, get_args
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from eld_jax.files import is_url
 from eld_jax.notices import notice
 from eld_jax.stats.copies.search import Labels
 from eld_jax.stats.copies.signatures import is_gray
@@ -18,6 +21,8 @@ Kind = Literal["against", "best", "exact", "near"]
 
 BEST_FIRST = [("pixels", "descending"), ("is_gray", "ascending"), ("encoded_size", "descending")]
 _BY_NAME = [("number", "ascending"), ("id", "ascending")]
+# Deleting a link loses nothing, and deleting its target would lose both.
+_LINKS_LAST = ("is_link", "ascending")
 
 
 def qualities(scored: ScoredSet, positions: Rows) -> pa.Table:
@@ -39,41 +44,54 @@ def by_set(sets: Sequence[ScoredSet], rows: Rows) -> list[Rows]:
 def list_members(
     sets: Mapping[str, ScoredSet], labels: Labels, exact: Labels, n: int
 ) -> tuple[pa.Table, int]:
-    """With how many were left out for lying in two sources. Rows from `n` on are test images."""
+    """With how many were left out for being reached twice. Rows from `n` on are test images."""
     rows = np.flatnonzero((np.bincount(labels)[labels] > 1) & (labels < n))
     parts = []
     for number, (name, own) in enumerate(zip(sets, by_set([*sets.values()], rows), strict=True)):
-        shared = {"source": name, "number": number, "root": pa.scalar(sets[name].root, pa.string())}
-        columns = {key: pa.repeat(value, len(own)) for key, value in shared.items()}
-        parts.append(_with(qualities(sets[name], own), row=sets[name].store_rows(own), **columns))
+        found, scored = qualities(sets[name], own), sets[name]
+        shared = {"source": pa.repeat(name, len(own)), "number": np.full(len(own), number)}
+        parts.append(_with(found, row=scored.store_rows(own), **shared, **_files(scored, found)))
     members = _with(
         pa.concat_tables(parts), label=labels[rows], exact=exact[rows], is_test=rows >= n
     )
     is_repeated = _is_repeated(members)
-    return _with_kinds(_in_order(members.filter(~is_repeated))), int(is_repeated.sum())
+    members = members.drop_columns(["file", "shard", "offset", "colour_levels"]).filter(
+        ~is_repeated
+    )
+    return _with_kinds(_in_order(members)), int(is_repeated.sum())
 
 
 def _with(rows: pa.Table, **columns: object) -> pa.Table:
     return pa.table(dict(zip(rows.column_names, rows.columns, strict=True)) | columns)
 
 
+def _files(scored: ScoredSet, rows: pa.Table) -> dict[str, object]:
+    """Each image's file as one name, by whichever folders it was reached."""
+    shards = rows["shard"].combine_chunks().dictionary_encode()
+    names = [f"{scored.root}/{each}" for each in shards.dictionary.to_pylist()]
+    is_local = scored.root is not None and not is_url(scored.root)
+    are_links = [is_local and os.path.islink(each) for each in names]
+    if is_local:
+        resolved = cache(os.path.realpath)
+        names = [f"{resolved(folder)}/{name}" for folder, name in map(os.path.split, names)]
+    files = pa.array(map(os.fsencode, names), pa.binary()).take(shards.indices)
+    return {"file": files, "is_link": pa.array(are_links, pa.bool_()).take(shards.indices)}
+
+
 def _is_repeated(members: pa.Table) -> np.ndarray:
-    """A file that two sources both hold must not pass for a copy of itself, and be deleted."""
-    is_repeated, is_own = np.zeros(len(members), bool), ~members["is_test"].to_numpy()
-    if len(members["number"].filter(is_own).unique()) > 1:
-        offsets = members["offset"].cast(pa.string())
-        places = pc.binary_join_element_wise(members["root"], members["shard"], offsets, "/")
-        known = np.flatnonzero(is_own & places.is_valid().to_numpy())
-        codes = places.take(known).combine_chunks().dictionary_encode().indices.to_numpy()
-        is_repeated[np.delete(known, np.unique(codes, return_index=True)[1])] = True
+    """A file that is reached twice must not pass for a copy of itself, and be deleted."""
+    rows = _with(members.select(["file", "offset", "is_test"]), place=np.arange(len(members)))
+    firsts = rows.group_by(["file", "offset", "is_test"]).aggregate([("place", "min")])
+    is_repeated = members["file"].is_valid().to_numpy() & ~members["is_test"].to_numpy()
+    is_repeated[firsts["place_min"].to_numpy()] = False
     if count := is_repeated.sum():
-        notice(f"{count:,} images lie in more than one of the sources, and count once")
+        notice(f"{count:,} images were reached by more than one path, and count once")
     return is_repeated
 
 
 def _in_order(members: pa.Table) -> pa.Table:
     """It does not depend on the order of any set's rows."""
-    members = members.sort_by([("is_test", "ascending"), *BEST_FIRST, *_BY_NAME])
+    members = members.sort_by([("is_test", "ascending"), *BEST_FIRST, _LINKS_LAST, *_BY_NAME])
     _, bests, own = np.unique(members["label"], return_index=True, return_inverse=True)
     size, has_test = np.bincount(own)[own], np.bincount(own, members["is_test"])[own] > 0
     rank = np.argsort(pc.sort_indices(members.take(bests), _BY_NAME))[own]

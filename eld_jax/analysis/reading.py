@@ -70,6 +70,7 @@ class Reading(BothSides):
         score_kind: `logp` negates plain scores whose name does not say what they are.
         reference_score_kind: The same for the reference, if it differs.
         source_root: Where the data of the score tables has moved to: one for all, or one each.
+        reference_source_root: The same for a table that is the reference.
         progress: Whether to show bars on a terminal.
     """
 
@@ -79,6 +80,7 @@ class Reading(BothSides):
     score_kind: ScoreKind | None = None
     reference_score_kind: ScoreKind | None = None
     source_root: str | Sequence[str] | None = None
+    reference_source_root: str | None = None
     progress: bool = True
 
     @property

@@ -25,6 +25,7 @@ from eld_jax.sources.formats import text, tfds
 from eld_jax.sources.formats.memory import is_single_image
 from eld_jax.sources.locate import as_location
 from eld_jax.sources.remote import without_secrets
+from eld_jax.sources.sampling import known_count
 from eld_jax.table.columns import MISSING, Column
 from eld_jax.table.folder import is_table
 from eld_jax.table.scored_set import ScoredSet
@@ -51,6 +52,10 @@ class Scored(NamedTuple):
     @property
     def failures(self) -> tuple[str, ...]:
         return tuple(each.failure for each in (self.reference, self.candidate) if each.failure)
+
+    def without_embeddings(self) -> "Scored":
+        candidate, reference = map(ScoredSet.without_embeddings, (self.candidate, self.reference))
+        return self._replace(candidate=candidate, reference=reference)
 
     def column(self, name: str) -> Column:
         columns = self.candidate.columns
@@ -169,8 +174,10 @@ class Sets:
         is_useful = any(isinstance(other, Source) or other.views for other in others)
         with_views = is_useful and all(scorer.with_views for scorer in self.scorers)
         sampling, progress = self.reading.sampling, self.reading.progress
-        count = min(filter(None, (each.count, sampling.limit)), default=0)
-        encoder = self.encoder if count <= MOST_EMBEDDED else None
+        is_few = sampling.limit is not None and sampling.limit <= MOST_EMBEDDED
+        encoder = self.encoder
+        if encoder and not is_few and known_count(each, progress) > MOST_EMBEDDED:
+            encoder = None
         return score_source(
             each, self.scorers, sampling, progress=progress, with_views=with_views, encoder=encoder
         )
@@ -191,13 +198,16 @@ def scored_reference(scorer: "Scorer", reading: Reading) -> ScoredSet:
 
 def _open_reference(reading: Reading, group: str | None = None) -> Source | ScoredSet:
     options, kind = reading.of_reference(), reading.reference_score_kind or reading.score_kind
+    root = reading.reference_source_root and path_text(reading.reference_source_root)
     if group and isinstance(reading.reference, (str, os.PathLike)):
         with suppress(InputError):  # Any fault but a missing column is met again below.
             grouped = dataclasses.replace(options, columns=(group,))
             return require_trimmed(
-                open_input(reading.reference, _REFERENCE, grouped, kind), reading.trim
+                open_input(reading.reference, _REFERENCE, grouped, kind, root), reading.trim
             )
-    return require_trimmed(open_input(reading.reference, _REFERENCE, options, kind), reading.trim)
+    return require_trimmed(
+        open_input(reading.reference, _REFERENCE, options, kind, root), reading.trim
+    )
 
 
 def paired(name: str, candidate: ScoredSet, reference: ScoredSet) -> Scored:

@@ -45,7 +45,8 @@ SourceRoots = Annotated[
 @dataclass(frozen=True)
 class Content:
     content: Annotated[
-        bool, typer.Option("--content", help="Embed the images too, to see what they show.")
+        bool,
+        typer.Option("--content", help="Embed the images too: for metrics of content, and crops."),
     ] = False
     encoder: Annotated[
         str | None,
@@ -148,6 +149,9 @@ class Reading(BothSides):
     limit: Limit = None
     seed: Seed = 0
     source_root: SourceRoots = None
+    reference_source_root: Annotated[
+        str | None, typer.Option(help="The same for a table that is the reference.")
+    ] = None
     score_kind: Annotated[
         ScoreKind | None,
         typer.Option(help="What plain scores are, where their name does not say."),

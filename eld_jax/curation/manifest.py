@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 
 from eld_jax.errors import InputError
 from eld_jax.files import as_output, write_atomically
+from eld_jax.table.folder import outside_tables
 
 COLUMNS = ["source", "id", "energy", "percentile"]
 # A spreadsheet would run a cell that starts with one of these. A quote before it makes it text.
@@ -18,9 +19,9 @@ _FORMULA = r"^(\s*[=+\-@]|[\t\r\n'])"
 
 def check_manifest_path(output: str | os.PathLike[str], columns: list[str] = COLUMNS) -> Path:
     """An earlier manifest with these columns may be replaced, and nothing else."""
-    path = as_output(output)
+    path = outside_tables(as_output(output))
     if path.suffix.lower() not in (".parquet", ".csv"):
-        raise InputError(f"a manifest's name ends in .parquet or .csv, and {path} does not")
+        raise InputError(f"the output's name must end in .parquet or .csv, and {path} does not")
     if path.exists():
         try:
             with path.open("rb") as stream:  # Arrow would take a name with a colon for a URL.

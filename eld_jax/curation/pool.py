@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from eld_jax.analysis.copies import exact_keys
 from eld_jax.analysis.reading import Reading
 from eld_jax.analysis.sets import Scored, Sets
 from eld_jax.errors import InputError
@@ -159,7 +160,7 @@ class Pool:
     def repeats(self, seed: int) -> Mask:
         """All but one of each set of exact copies. Plain scores cannot show any."""
         is_repeat = np.zeros(self.sizes.sum(), bool)
-        hashes = [each.candidate.hashes for each in self.sources]
+        hashes = exact_keys([each.candidate for each in self.sources])
         if known := [each for each in hashes if each is not None]:
             repeated = repeated_rows(_joined(known), seed)
             if len(known) < len(hashes):

@@ -57,7 +57,14 @@ class Encoder:
     def _loaded(self) -> "Pretrained":
         from eld_jax.nn.pretrained import load_pretrained
 
-        loaded = load_pretrained(self.name, self._size)
+        try:
+            loaded = load_pretrained(self.name, self._size)
+        except InputError as error:
+            if self._expected is None:
+                raise
+            raise InputError(
+                f"a table's own encoder is needed, and {error}; give it with --encoder"
+            ) from None
         if self._expected and self._expected.fingerprint != loaded.fingerprint:
             raise InputError(
                 f"{self.name} is no longer the encoder that made the table's embeddings; "

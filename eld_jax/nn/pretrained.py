@@ -38,6 +38,11 @@ class Pretrained(NamedTuple):
 
 def load_pretrained(name: str, side: int | None = None, offset: float = GRID_OFFSET) -> Pretrained:
     """`name` is a folder or is on the hub. `side` replaces the network's own."""
+    with hub.leaving_nothing(name):
+        return _load(name, side, offset)
+
+
+def _load(name: str, side: int | None, offset: float) -> Pretrained:
     with reading(config_file := hub.find(name, hub.CONFIG)):
         config = json.loads(config_file.read_bytes())
         kind = config.get("model_type") or config.get("architecture")

@@ -29,6 +29,8 @@ class Tensors:
             raise ValueError(f"{name} has the shape {list(values.shape)}, not {list(shape)}")
         if not np.isfinite(values).all():
             raise ValueError(f"{name} has a value that is not finite")
+        if name.endswith(".weight") and values.ndim > 1 and not values.any():
+            raise ValueError(f"{name} is all zeros, as after a copy that was cut short")
         return values
 
     def layer(self, name: str, *shape: int) -> tuple[np.ndarray, np.ndarray]:

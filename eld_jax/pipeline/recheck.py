@@ -25,7 +25,13 @@ class Reread(NamedTuple):
     renewals: pa.Table
 
     def confirms(self, rows: pa.Table) -> np.ndarray:
-        return among(_keys_of(rows), self.keys)
+        """The hash may be of gray pixels, so the colours must be the same too, where known."""
+        is_same = among(keys := _keys_of(rows), self.keys)
+        if "colour_levels" in self.renewals.column_names:
+            now = self.renewals["colour_levels"].take(self.keys.searchsorted(keys[is_same]))
+            are_equal = pc.equal(rows["colour_levels"].filter(is_same), now)
+            is_same[is_same] = are_equal.fill_null(True).to_numpy()
+        return is_same
 
     def renewed(self, rows: pa.Table, which: np.ndarray) -> pa.Table:
         """With the marks of today's files, so that they are not read again, and any new columns."""

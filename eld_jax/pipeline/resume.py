@@ -37,7 +37,7 @@ def drop_damaged_parts(output: Path) -> None:
             # With an error number, the fault is the system's and not the file's.
             if getattr(error.__cause__, "errno", None):
                 raise
-            log.warning("%s is damaged; its images are scored again", part)
+            log.warning("%s is damaged; its images are read again", part)
             part.unlink()
 
 

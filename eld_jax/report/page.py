@@ -22,6 +22,7 @@ from eld_jax.files import as_output, write_atomically
 from eld_jax.notices import keeping_notices
 from eld_jax.report import cards, content, html, tables, verdicts
 from eld_jax.report.atlas import is_on_atlas, plot_atlas
+from eld_jax.table.folder import outside_tables
 
 _MOST_DRAWN = 50
 # Of an absolute path. A folder's name may have spaces, but not the punctuation of a sentence.
@@ -31,7 +32,7 @@ _KINDS: dict[str, Any] = {"matched": "good", "too-few": "unsure", "too-small": "
 
 def check_report_path(output: str | os.PathLike[str]) -> Path:
     """An earlier report may be replaced, and nothing else."""
-    path = as_output(output)
+    path = outside_tables(as_output(output))
     if path.exists():
         opening = html.OPENING.encode()
         with path.open("rb") as stream:

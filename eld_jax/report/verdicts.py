@@ -102,9 +102,7 @@ def about_content(rows: Sequence[Comparison]) -> list[str]:
         "There, the set and as many real images are each put against the rest of the reference."
     )
     if not any(each.real for each in seen):
-        lines = [
-            "With under 6 images in the set or 12 in the reference, no real ones are beside it."
-        ]
+        lines = ["Real images' own figures need 6 images in the set, and 12 in the reference."]
     elif any(each.real and each.real.n < each.n for each in seen):
         lines.append(
             "The reference is too small for a split at full size, so it was split in half."

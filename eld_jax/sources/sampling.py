@@ -1,6 +1,7 @@
 """Parts of a source that follow from the ids alone: given images, or a seeded uniform sample."""
 
 import dataclasses
+import sys
 from dataclasses import dataclass
 
 import numpy as np
@@ -72,3 +73,10 @@ class Sampling:
         keys = [np.empty(0, np.uint64)]
         is_whole = shard.visit_ids(lambda ids: keys.append(id_keys(ids, self.seed)))
         return np.concatenate(keys), is_whole
+
+
+def known_count(source: Source, progress: bool) -> int:
+    """Files that do not state theirs are listed. A stream's cannot be known, and is 0."""
+    if source.count is None and not source.is_stream:
+        source = Sampling(sys.maxsize).of_source(source, progress=progress)
+    return sum(shard.count or 0 for shard in source.shards)

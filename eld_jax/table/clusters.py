@@ -1,5 +1,6 @@
 """A large table's clusters of copies, kept beside it so that no comparison has to search again."""
 
+import logging
 from contextlib import suppress
 from pathlib import Path
 
@@ -9,8 +10,11 @@ import xxhash
 
 from eld_jax.errors import Unreadable, reading
 from eld_jax.files import write_atomically
-from eld_jax.stats.copies.search import Labels, cluster, exact_labels
+from eld_jax.stats.copies.search import Labels
+from eld_jax.table.scored_set import ScoredSet
 from eld_jax.table.store import Store
+
+log = logging.getLogger(__name__)
 
 # A smaller table is searched in under a second.
 KEPT_FROM = 250_000
@@ -22,8 +26,10 @@ _SEARCH_VERSION = 1
 def keep_clusters(table: Path, store: Store) -> None:
     if store.count < KEPT_FROM or kept_clusters(table, store) is not None:
         return
-    if (signatures := store.signatures()) is not None:
-        labels = cluster(signatures, exact_labels(store.identities))
+    if store.has_signatures:
+        log.info("Looking for copies among the table's %s rows", f"{store.count:,}")
+        labels = ScoredSet(str(table), store).clusters()
+        assert labels is not None
         rows = np.flatnonzero(labels != np.arange(len(labels))).astype(labels.dtype)
         arrays = {"rows": rows, "labels": labels[rows], "digest": _digest(store)}
         write_atomically(table / _FILE, safetensors.numpy.save(arrays))

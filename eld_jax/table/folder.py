@@ -100,6 +100,13 @@ def is_table(path: Path) -> bool:
     return (path / DESCRIPTION).is_file()
 
 
+def outside_tables(output: Path) -> Path:
+    """Parquet readers take every file in a table's folder for one of its parts."""
+    if table := next(filter(is_table, output.resolve().parents), None):
+        raise InputError(f"{output} would lie inside the score table {table.name}; choose another")
+    return output
+
+
 def parts(table: Path) -> list[Path]:
     return sorted(path for path in table.iterdir() if _PART.fullmatch(path.name))
 

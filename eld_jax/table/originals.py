@@ -39,7 +39,9 @@ class Originals:
 
     def changed(self, place: int) -> InputError:
         image_id = self.rows["id"][place].as_py()
-        return InputError(f"{self.source.name}: {image_id} has changed since it was scored")
+        return InputError(
+            f"{self.source.name}: {image_id} has changed since it was scored; score it again"
+        )
 
     def require_all(self, is_found: np.ndarray) -> None:
         if not is_found.all():

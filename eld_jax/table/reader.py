@@ -103,7 +103,8 @@ def _open_source(
         source = open_paths(description.source, options)
     except InputError as error:
         raise InputError(
-            f"the source of {path} cannot be opened ({error}); give --source-root if it has moved"
+            f"the source of {path} cannot be opened ({error}); if it has moved, "
+            "give --source-root, or --reference-source-root for a reference"
         ) from None
     return cut_for(source, description.origin.preprocessing)
 

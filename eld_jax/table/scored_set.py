@@ -11,7 +11,7 @@ import pyarrow as pa
 from jaxtyping import Bool, Float, UInt32
 
 from eld_jax.sources.sampling import Sampling
-from eld_jax.stats.copies.search import Labels, cluster, exact_labels, first_of_each
+from eld_jax.stats.copies.search import Labels, cluster, exact_labels
 from eld_jax.stats.copies.signatures import Signatures
 from eld_jax.stats.repeats import Copies, count_copies
 from eld_jax.table.columns import Column
@@ -95,8 +95,9 @@ class ScoredSet:
 
     def clusters(self) -> Labels | None:
         """Of exact and near copies, as far as hashes show them."""
-        if (known := self.store.known_clusters) is not None:
-            return known if self.rows is None else first_of_each(known[self.rows])
+        look_up = self.store.kept_clusters if self.rows is None else None
+        if look_up and (kept := look_up(self.store)) is not None:
+            return kept
         if (signatures := self.signatures) is None:
             return None
         return cluster(signatures, exact_labels(self._own(self.store.identities)))
@@ -154,6 +155,11 @@ class ScoredSet:
 
     def store_rows(self, positions: Rows) -> Rows:
         return positions if self.rows is None else self.rows[positions]
+
+    def positions_of(self, part: "ScoredSet") -> Rows:
+        """Of a part of this set, whose own rows are in order."""
+        assert part.rows is not None
+        return part.rows if self.rows is None else self.rows.searchsorted(part.rows)
 
     def take(self, positions: Rows) -> "ScoredSet":
         columns = {name: column.take(positions) for name, column in self.columns.items()}

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -100,21 +101,17 @@ class Store:
         return self.vector(SIGNATURE[-1:], lambda levels: as_numpy(levels, np.uint8, 6))
 
     def signatures(self, rows: Rows | None = None) -> Signatures | None:
-        """Of all the rows, or of these. They are large, so only those of a split store are kept."""
+        """Of all the rows, or of these. They are large, so are not kept."""
         if not self.has_signatures:
             return None
-        return self._read_signatures() if rows is None else self._signatures.take(rows)
 
-    def _read_signatures(self) -> Signatures:
+        def read(name: str, *kind: Any) -> np.ndarray:
+            if rows is None:
+                return self.vector([name], lambda column: as_numpy(column, *kind))
+            return as_numpy(self.look_up(rows, [name])[name].combine_chunks(), *kind)
+
         kinds = (np.uint64, 4), (np.uint16, 2, CELLS), (np.uint8, 6)
-        pairs = zip(SIGNATURE, kinds, strict=True)
-        return Signatures(*(self.vector([n], lambda c, k=k: as_numpy(c, *k)) for n, k in pairs))
-
-    _signatures = cached_property(_read_signatures)
-
-    @cached_property
-    def known_clusters(self) -> np.ndarray | None:
-        return self.kept_clusters(self) if self.kept_clusters else None
+        return Signatures(*(read(n, *kind) for n, kind in zip(SIGNATURE, kinds, strict=True)))
 
     def reach(self, preprocessing: Preprocessing) -> Float[np.ndarray, " n"] | None:
         if "width" in self.names and "reach" not in self._vectors:

@@ -16,7 +16,7 @@ from typing import Annotated
 
 import numpy as np
 import typer
-from PIL import Image
+from PIL import Image, ImageOps
 
 import eld_jax
 from eld_jax.decode.pictures import decode
@@ -25,7 +25,7 @@ from eld_jax.sources.options import ReadOptions
 from eld_jax.sources.skipped import Skipped
 from eld_jax.stats.copies.search import count_clusters, joined
 from experiments.common import table
-from experiments.copies.pictures import COPIES, CROPS, SIMPLE
+from experiments.copies.pictures import COPIES, CROPS, SIMPLE, on_a_card
 
 # Groups of file names. They may overlap.
 Tool = Callable[[Path], Iterable[Iterable[str]]]
@@ -109,6 +109,10 @@ def _pictures(path: Path) -> Iterator[Image.Image]:
     return (decode(each.content, options.pixels).image for each in samples)
 
 
+def _letterboxed(picture: Image.Image) -> Image.Image:
+    return ImageOps.pad(picture.convert("RGB"), (256, 256))
+
+
 def made_up(n: int, seed: int) -> dict[str, Iterable[Image.Image]]:
     rng = np.random.default_rng(seed)
     generated = {
@@ -130,6 +134,11 @@ def main(
     paths = sorted(p for p in photographs.iterdir() if p.suffix.lower() in (".jpg", ".jpeg"))
     print(bench.recall(paths[:n], seed), end="\n\n", flush=True)
     given = {path.name: _pictures(path) for path in (photographs, *(distinct or ()))}
+    framed = {
+        "The photographs on one card": on_a_card,
+        "The photographs, letterboxed": _letterboxed,
+    }
+    given |= {name: map(each, map(Image.open, paths[:n])) for name, each in framed.items()}
     print(bench.joined_images({**given, **made_up(n, seed)}))
 
 

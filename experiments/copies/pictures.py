@@ -102,6 +102,15 @@ def _page(rng: Rng) -> Image.Image:
     return picture
 
 
+def on_a_card(picture: Image.Image) -> Image.Image:
+    """As in a shop's listings, where most of the edges are the template's."""
+    draw = ImageDraw.Draw(card := Image.new("RGB", (400, 400), "white"))
+    draw.text((20, 10), "MEGA SALE", "red", ImageFont.load_default(66))
+    draw.text((20, 320), "Best prices", "navy", ImageFont.load_default(70))
+    card.paste(picture.resize((200, 200)), (100, 100))
+    return card
+
+
 def _gradient(rng: Rng) -> Image.Image:
     along = np.tensordot(rng.normal(size=2), np.indices((64, 64)), 1)[..., None]
     along = (along - along.min()) / np.ptp(along)

@@ -10,8 +10,9 @@ import eld_jax
 from eld_jax import InputError, compare, content_metrics, extract_features, score_to_table
 from eld_jax.analysis import content, sets
 from eld_jax.decode import batches
+from eld_jax.measures.compiled import Compiled
 from experiments.stand_ins import write_random_dinov2
-from tests.helpers import encode, scenes, write_files, write_folder
+from tests.helpers import encode, scenes, write_files, write_folder, write_shards
 
 REAL, OWN = scenes(60, 96), scenes(24, 96, seed=1)
 KEYS = "fd kd precision recall density coverage vendi authenticity memorised".split()  # noqa: SIM905
@@ -49,6 +50,24 @@ def test_real_images_are_split_apart_and_at_the_size_of_the_set(encoder, scorer)
     assert real.authenticity > 0.3  # It would be 0 if the halves overlapped.
     assert (dark.content.real.n, dark.content.real.n_reference) == (30, 90)
     assert dark.content.at_split.fd > 5 * dark.content.real.fd
+
+
+@pytest.mark.parametrize("repeats", [1, 6])
+def test_a_copy_of_the_reference_is_memorised_at_the_split_too(encoder, scorer, repeats):
+    """It has the reference's ids. A repeated real image is on both sides of the split."""
+    real = REAL[np.arange(60) // repeats]
+    seen = compare(real, reference=real, encoder=encoder, scorer=scorer)[0].content
+    assert (seen.memorised, seen.real.memorised) == (1, repeats > 1)
+    assert seen.at_split.memorised == 1 if repeats > 1 else 0.3 < seen.at_split.memorised < 0.7
+
+
+def test_a_moved_reference(folders, encoder, scorer, tmp_path):
+    score_to_table(folders[1], tmp_path / "table", scorer)
+    moved = folders[1].rename(tmp_path / "moved")
+    how = {"reference": tmp_path / "table", "encoder": encoder, "scorer": scorer}
+    with pytest.raises(InputError, match="--reference-source-root"):
+        compare(OWN, **how)
+    assert compare(OWN, reference_source_root=moved, **how)[0].content.n_reference == 60
 
 
 def test_memorised_images_are_counted_and_shown(folders, encoder, scorer, tmp_path):
@@ -124,7 +143,13 @@ def test_a_large_set_is_sampled_and_its_copies_are_still_found(
 ):
     for module in (content, sets):
         monkeypatch.setattr(module, "MOST_EMBEDDED", 20)
-    (row,) = compare(REAL[:30], reference=folders[1], encoder=encoder, scorer=scorer)
+    embedded, start = [], Compiled.start
+    monkeypatch.setattr(
+        Compiled, "start", lambda c, x: embedded.append(len(x) * (x.shape[1] == 224)) or start(c, x)
+    )
+    shards = write_shards(folders[0].with_name("shards"), REAL[:30], 2)
+    (row,) = compare(shards, reference=folders[1], encoder=encoder, scorer=scorer)
+    assert sum(embedded) == 40
     assert (row.n, row.content.n, row.content.n_reference, row.content.memorised) == (30, 20, 20, 1)
     assert sum("uniform sample of 20" in text for text in row.notices) == 2
 

@@ -13,7 +13,7 @@ from PIL import Image, ImageOps
 import eld_jax
 from eld_jax import compare, find_duplicates, score_to_table
 from eld_jax.table import clusters, scored_set
-from experiments.copies.pictures import COPIES, CROPS, SIMPLE
+from experiments.copies.pictures import COPIES, CROPS, SIMPLE, on_a_card
 from tests.helpers import encode, run_python, scenes, tar_bytes, write_files, write_folder
 
 SCENES = scenes(30)
@@ -172,6 +172,35 @@ def test_a_file_is_never_a_copy_of_itself(tmp_path, scorer):
     assert (found.n, ids(found)) == (7, [[("a/0003.png", "best"), ("b/0000.png", "exact")]])
 
 
+def test_a_link_is_never_better_than_its_target(tmp_path):
+    (target,) = write_folder(tmp_path / "real", SCENES[:1]).iterdir()
+    (farm := tmp_path / "farm").mkdir()
+    (farm / "0.png").symlink_to(target)
+    (tmp_path / "other").mkdir(), (tmp_path / "other/same").symlink_to(target.parent)
+    found = find_duplicates([farm, target.parent, tmp_path / "other"])
+    assert [(m.source, m.copy) for m in found.clusters[0]] == [("real", "best"), ("farm", "exact")]
+
+
+def test_tables_of_different_scorers_show_their_exact_copies(tmp_path, scorer, rng):
+    plain = [np.asarray(SIMPLE["Gradients"](rng)) for _ in range(3)]
+    for name, own in (("a", scorer), ("b", "fast")):
+        score_to_table(write_folder(tmp_path / name, plain), tmp_path / f"{name}.scores", own)
+    assert find_duplicates(tmp_path / "a.scores", against=tmp_path / "b.scores").leaked == 3
+
+
+def test_pictures_on_one_card_stay_apart():
+    assert (
+        find_duplicates([on_a_card(Image.fromarray(each)) for each in scenes(200, 64)]).clusters
+        == []
+    )
+
+
+def test_select_agrees_that_a_gray_copy_is_not_exact(scorer):
+    pool = [*(own := [p.resize((16, 16)) for p in PICTURES]), ImageOps.grayscale(own[0]), own[1]]
+    assert eld_jax.select_images(pool, 5, scorer=scorer).duplicates == 1
+    assert compare(pool, scorer=scorer)[0].duplicates == 1
+
+
 def test_a_table_of_format_1_gains_its_hashes(tmp_path):
     stored = shutil.copytree(Path(__file__).parents[1] / "formats/1", tmp_path / "stored")
     table, root, images = stored / "table", {"source_root": str(stored)}, stored / "images.npy"
@@ -223,4 +252,6 @@ def test_refusals(eld, folder, tmp_path):
     assert eld("duplicates", tmp_path / "scores.csv").refused("plain scores")
     assert eld("duplicates", folder, "--against", tmp_path / "absent").refused("absent")
     assert eld("duplicates", folder, "-o", tmp_path / "own.csv").refused("choose another output")
+    score_to_table(folder, table := tmp_path / "table")
+    assert eld("duplicates", table, "-o", table / "x.parquet").refused("inside the score table")
     assert (tmp_path / "own.csv").read_text() == "a,b\n1,2\n"

@@ -78,6 +78,7 @@ def _cut(folder):
         (lambda folder: (folder / "config.json").write_text("[1"), "config.json cannot be read"),
         (_change_tensors(lambda t: t.pop("layernorm.bias")), "lacks layernorm.bias"),
         (_change_tensors(lambda t: t.update({"layernorm.bias": np.full(16, np.nan)})), "finite"),
+        (_change_tensors(lambda t: t["encoder.layer.1.mlp.fc2.weight"].fill(0)), "all zeros"),
         (_change_config(hidden_size=32), "has the shape"),
         (_change_config(num_hidden_layers=1), "encoder.layer.1"),
         (_change_config(num_attention_heads=5), "heads"),

@@ -8,6 +8,7 @@ import signal
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
+from PIL import Image
 
 from eld_jax import InputError, compare, extract_features, score_to_table
 from eld_jax.pipeline import writer
@@ -80,6 +81,18 @@ def test_a_full_disk_at_any_write(tmp_path, table, small, encoder, monkeypatch, 
             score_to_table(folder, table, small, encoder=encoder)
     score_to_table(write_folder(folder, IMAGES), table, small, encoder=encoder)
     assert_holds(table, IMAGES, encoder)
+
+
+def test_a_file_that_lost_its_colour_in_disguise(tmp_path, table, scorer, encoder):
+    (folder := tmp_path / "set").mkdir()
+    picture = Image.fromarray(IMAGES[0]).resize((16, 16))
+    picture.save(file := folder / "a.bmp")
+    score_to_table(folder, table, scorer, encoder=encoder)
+    before = file.stat().st_mtime_ns
+    (gray := picture.convert("L").convert("RGB")).save(file)
+    os.utime(file, ns=(before, before))
+    score_to_table(folder, table, scorer, encoder=encoder)
+    assert_holds(table, [gray], encoder)
 
 
 def test_a_damaged_part_is_named_and_mended(tmp_path, table, scorer, encoder):

@@ -92,7 +92,7 @@ def test_closed_forms():
 
 def test_bad_features():
     x, y = pair(10, 10, 4)
-    for bad, cause in ((x[:5], "6 or more"), (x[:, :3], "one d"), (x * np.nan, "not finite")):
+    for bad, cause in ((x[:5], "6 or more"), (x[:, :3], "one width"), (x * np.nan, "not finite")):
         with pytest.raises(InputError, match=cause):
             content_metrics(bad, reference=y)
     x[0, 0] = np.nan

@@ -23,6 +23,7 @@ _MOVES = np.array(list(product((0, -1, 1), repeat=2)))
 _LEAST_CORRELATION = 0.6
 # The best of many windows needs more evidence than a whole picture, unless it fits very closely.
 _ENOUGH_EVIDENCE, _EVIDENCE_IF_CLOSE, _CLOSE_CORRELATION = 100, 70, 0.95
+_MOST_CONFLICTS = 2
 _PAIRS_AT_ONCE = 16
 _WHOLE = np.array([[[0.0, 1.0]]])
 
@@ -59,7 +60,7 @@ def _holds(wholes: Planes, parts: Planes) -> Bool[np.ndarray, " n"]:
     sizes = np.linalg.norm(inside, axis=(1, 2)) * np.linalg.norm(own, axis=(1, 2))
     is_close = (inside * own).sum(axis=(1, 2)) > _CLOSE_CORRELATION * sizes
     needed = np.where(is_close, _EVIDENCE_IF_CLOSE, _ENOUGH_EVIDENCE)
-    found[found] = evidence(edges_of(inside), edges_of(own)) >= needed
+    found[found] = evidence(edges_of(inside), edges_of(own), _MOST_CONFLICTS) >= needed
     return found
 
 

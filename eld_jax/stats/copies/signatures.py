@@ -6,7 +6,7 @@ Each is a function of one thumbnail alone, whatever its batch.
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float, Float32, Int, UInt8, UInt16, UInt64
+from jaxtyping import Bool, Float, Float32, UInt8, UInt16, UInt64
 
 SIDE, CELLS = 64, 16
 HASH_BITS = CELLS**2
@@ -26,11 +26,15 @@ _NOTHING = 0.01
 _BLUR = 1.5
 # A cell has an edge if it has this share of the picture's usual strength, and this many levels.
 _USUAL_SHARE, _LEAST_LEVELS = 0.5, 1.5
-# A caption may cover this many rows of cells.
-_COVERED_ROWS = 4
+# A caption may cover this many rows of cells at the top and bottom together, or this many anywhere.
+_OUTER_ROWS, _INNER_ROWS = 4, 2
 _CONFLICT_COST = 6
 # The further apart two hashes are, the more evidence their pictures need.
-_ENOUGH_EVIDENCE, _EVIDENCE_PER_BIT = 60, 0.5
+_ENOUGH_EVIDENCE, _EVIDENCE_PER_BIT = 55, 0.5
+# And the fewer conflicts they may have, or one template would join all the pictures set in it.
+_NO_CONFLICTS_FROM, _BITS_PER_CONFLICT = 40, 5
+# A template's edges lie around the picture, so this share of those in the middle must agree too.
+_CENTRAL_SHARE = 0.5
 _FEWEST_EDGES, _SHARED_EDGES, _NEAR_BITS = 32, 0.85, 16
 _COLOUR_LEVELS, _COLOUR_SHARE = 3, 0.08
 _RECOLOURED_DEGREES = 20
@@ -71,6 +75,12 @@ def _filters() -> tuple[np.ndarray, ...]:
 
 
 _DOWN, _COSINES_ACROSS, _SLOPES_ACROSS, _GAINS, _FADING = _filters()
+_UNCOVERED = np.array(
+    [np.roll(_WAVES > _OUTER_ROWS, -rows) for rows in range(_OUTER_ROWS + 1)]
+    + [np.roll(_WAVES > _INNER_ROWS, rows) for rows in range(CELLS - _INNER_ROWS)],
+    np.float32,
+)
+_CENTRE = np.packbits(np.pad(np.ones((CELLS // 2,) * 2, bool), CELLS // 4)).view("<u2")
 _BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1)
 _REVERSED_BYTES = np.packbits(_BITS[:, ::-1])
 
@@ -128,22 +138,34 @@ def are_copies(first: Signatures, second: Signatures) -> Bool[np.ndarray, " n"]:
     allowed = _COLOUR_LEVELS + _COLOUR_SHARE * np.maximum(own, other) * (np.arange(6) >= 3)[None]
     bits = distances(first.hashes, second.hashes)
     is_close = (np.abs(own - other) <= allowed).all(axis=1) & (bits <= _NEAR_BITS)
+    conflicts = np.ceil((_NO_CONFLICTS_FROM - bits.astype(np.float32)) / _BITS_PER_CONFLICT).clip(0)
     a, found = first.edges, np.zeros(len(bits), bool)
     for b in (second.edges, mirrored(second.edges)):
         is_same = _count(a & b) >= np.maximum(_SHARED_EDGES * _count(a | b), _FEWEST_EDGES)
         found |= is_close & is_same & (_count(a & b[:, ::-1]) == 0)
-        found |= evidence(a, b) >= _ENOUGH_EVIDENCE + _EVIDENCE_PER_BIT * bits
+        found |= evidence(a, b, conflicts) >= _ENOUGH_EVIDENCE + _EVIDENCE_PER_BIT * bits
     return found & ~are_recoloured(first.colours, second.colours)
 
 
-def evidence(first: Edges, second: Edges) -> Int[np.ndarray, " n"]:
-    """The edges that agree, less a multiple of those that conflict, outside the worst rows."""
-    agreeing, opposed = (
-        np.bitwise_count(both[:, 0] | both[:, 1]).astype(np.int16)
-        for both in (first & second, first & second[:, ::-1])
+def evidence(
+    first: Edges, second: Edges, most_conflicts: Float[np.ndarray, " n"] | int
+) -> Float32[np.ndarray, " n"]:
+    """The edges that agree, less a multiple of those that conflict, outside any one caption."""
+
+    def counts(edges: Edges) -> tuple[np.ndarray, np.ndarray]:
+        cells = edges[:, 0] | edges[:, 1]
+        whole, central = (
+            np.bitwise_count(each).astype(np.float32).T for each in (cells, cells & _CENTRE)
+        )
+        return _UNCOVERED @ whole, _UNCOVERED @ central
+
+    agreeing, central_agreeing = counts(first & second)
+    opposed, central_opposed = counts(first & second[:, ::-1])
+    has_same_centre = (
+        central_agreeing - central_opposed >= _CENTRAL_SHARE * counts(first | second)[1]
     )
-    by_row = np.sort(agreeing - _CONFLICT_COST * opposed, axis=1)
-    return by_row[:, _COVERED_ROWS:].sum(axis=1)
+    is_allowed = has_same_centre & (opposed <= most_conflicts)
+    return ((agreeing - _CONFLICT_COST * opposed) * is_allowed).max(axis=0)
 
 
 def mirrored(edges: Edges) -> Edges:

@@ -51,7 +51,8 @@ def as_rows(*sets: Features, least: int = 2) -> list[Rows]:
     shapes = [list(each.shape) for each in arrays]
     if any(len(s) != 2 or s[0] < least or not 0 < s[1] == shapes[0][1] for s in shapes):
         raise InputError(
-            f"features must be [n, d] with one d and n of {least} or more, not {shapes}"
+            f"features must be [n, d], of one width and with {least} or more rows, not "
+            + " and ".join(map(str, shapes))
         )
     if not all(is_traced(each) or np.isfinite([each.min(), each.max()]).all() for each in arrays):
         raise InputError("a feature is not finite")
