@@ -31,7 +31,7 @@ from eld_jax.threads import available_cores, in_order
 # to start, so they come in once a source has proved large.
 IMAGES_BEFORE_PROCESSES = 4096
 _FEW_CORES = 3
-_MOST_PER_PIECE, _PIXEL_BYTES = 512, 3 * 2**21
+_MOST_PER_PIECE, _PIXEL_BYTES = 512, 3 * 2**22
 
 
 @dataclass(frozen=True)
