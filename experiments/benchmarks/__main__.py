@@ -24,7 +24,7 @@ def main(
     only: Annotated[
         list[str] | None, typer.Option(help=f"{', '.join(SECTIONS)} or survey. Repeatable.")
     ] = None,
-    work: Annotated[Path | None, typer.Option(help="Keep the inputs here: about 25 GB.")] = None,
+    work: Annotated[Path | None, typer.Option(help="Keep the inputs here: about 35 GB.")] = None,
     scale: Annotated[float, typer.Option(min=1e-6, help="Multiplies every size.")] = 1.0,
     release_share: Annotated[
         float, typer.Option(min=0.1, max=1, help="Of 200,000 images, what the release scores.")

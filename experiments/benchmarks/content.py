@@ -130,8 +130,8 @@ class ContentTargets(Targets):
     def _agreement(self, title: str, ours: Cost, theirs: Cost, but: str = "") -> None:
         own, other = (json.loads(each.output) for each in (ours, theirs))
         errors = {k: abs(own[k] / other[k] - 1) for k in {*own} & {*other} - {"kd", but}}
-        worst, gap = max(errors, key=errors.__getitem__), own["kd"] - other["kd"]
-        figures = f"KD differs by {gap / other['kd_error']:.1f} of its standard errors"
+        worst = max(errors, key=errors.__getitem__)
+        figures = f"KD {own['kd']:.5f} and {other['kd']:.5f} ± {other['kd_error']:.5f}"
         timing.row(f"Agreement on {title}", figures, f"{errors[worst]:.1g} ({worst})", "1e-4")
 
     def _features(self, count: int, width: int) -> list[Path]:
