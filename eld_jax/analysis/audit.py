@@ -33,13 +33,9 @@ class ContentAudit:
             _require_enough(len(self._stored.vectors) if self._stored else len(real or ()))
         else:
             _require_enough(min(filter(None, (real.count, self.reading.limit)), default=None))
-        extractor = Extractor.asked(True, self._encoder, every, self.reading.progress)
-        assert extractor is not None
-        self._extractor, sets.encoder, origin = (
-            extractor,
-            extractor.encoder,
-            extractor.encoder.origin,
-        )
+        self._extractor = Extractor.for_sets(self._encoder, every, self.reading.progress)
+        sets.encoder = self._extractor.encoder
+        origin = sets.encoder.origin
         if self._stored and (width := self._stored.vectors.shape[1]) != origin.width:
             raise InputError(
                 f"the reference has {width:,} features an image, and {origin.name} gives "

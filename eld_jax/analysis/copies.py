@@ -30,7 +30,7 @@ def exact_copies(sets: Sequence[ScoredSet]) -> Labels:
 def hash_clusters(sets: Sequence[ScoredSet], exact: Labels) -> Labels:
     if not all(each.store.has_signatures for each in sets):
         return exact
-    if len(sets) == 1 and (own := sets[0].clusters()) is not None:
+    if len(sets) == 1 and (own := sets[0].clusters(exact)) is not None:
         return own
     # Each kind is freed as it is joined, as together they may take gigabytes.
     kinds = [*zip(*(each.signatures or () for each in sets), strict=True)]

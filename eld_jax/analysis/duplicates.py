@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from eld_jax.analysis import copies
 from eld_jax.analysis.features import Extractor
-from eld_jax.analysis.inputs import open_input, require_images
+from eld_jax.analysis.inputs import open_input, require_images, require_trimmed
 from eld_jax.analysis.members import Kind, by_set, list_members
 from eld_jax.analysis.sets import by_name, source_roots
 from eld_jax.arguments import checked
@@ -101,7 +101,9 @@ def find_duplicates(
     named = own | {f"{k} (against)" if k in own else k: each for k, each in tests.items()}
     with keeping_notices() as notices:
         opened = _opened(named, ReadOptions.of(**reading), source_root)
-        extractor = Extractor.asked(content, encoder, opened.values(), progress)
+        extractor = None
+        if content or encoder is not None:
+            extractor = Extractor.for_sets(encoder, opened.values(), progress)
         sets = _measured(opened, extractor, progress)
         exact = copies.exact_copies([*sets.values()])
         labels = copies.hash_clusters([*sets.values()], exact)
@@ -136,12 +138,13 @@ def _opened(
     roots, opened = source_roots(named, root), {}
     for name, value in named.items():
         each = open_input(value, name, options, source_root=roots.get(name), has_reference=False)
-        require_images(each, "copies", is_trimmed=options.pixels.trim)
-        opened[name] = each
+        require_images(each, "copies")
+        opened[name] = require_trimmed(each, options.pixels.trim)
     tables = {name: each for name, each in opened.items() if isinstance(each, ScoredSet)}
+    preprocessing = _preprocessing(tables.values())
     for name, table in tables.items():
         assert table.origin is not None
-        is_alike = table.origin.preprocessing == _preprocessing(tables.values())
+        is_alike = table.origin.preprocessing == preprocessing
         if not (table.store.has_signatures and is_alike):
             cause = (
                 "was scored at another size"

@@ -89,12 +89,10 @@ class Extractor:
     progress: bool = True
 
     @classmethod
-    def asked(
-        cls, content: bool, name: str | None, sets: Iterable[Source | ScoredSet], progress: bool
-    ) -> "Extractor | None":
-        """For `--content` and `--encoder`. It fails now if it could not embed every set."""
-        if not content and name is None:
-            return None
+    def for_sets(
+        cls, name: str | None, sets: Iterable[Source | ScoredSet], progress: bool
+    ) -> "Extractor":
+        """By the named encoder, or the tables' own. It fails now if it could not embed a set."""
         tables = [each for each in sets if isinstance(each, ScoredSet)]
         encoder = Encoder.chosen(name, [e.origin for each in tables for e in each.embeddings])
         origin = encoder.origin

@@ -60,13 +60,12 @@ def open_input(
     return from_memory(value, options, name)
 
 
-def require_images(opened: Source | ScoredSet, job: str, *, is_trimmed: bool = False) -> None:
+def require_images(opened: Source | ScoredSet, job: str) -> None:
     """`job` is what is to be found of them."""
     if isinstance(opened, ScoredSet) and opened.origin is None:
         raise InputError(f"{opened.name} holds plain scores; {job} can be found only of images")
     if opened.is_text if isinstance(opened, ScoredSet) else opened.medium is TEXT:
         raise InputError(f"{opened.name} is text; {job} can be found only of images")
-    require_trimmed(opened, is_trimmed)
 
 
 def require_trimmed(opened: Source | ScoredSet, is_asked: bool) -> Source | ScoredSet:

@@ -1,6 +1,6 @@
 """Why a set got its verdict, in plain words."""
 
-from collections.abc import Iterator, Sized
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -136,24 +136,24 @@ def _borders(scored: ScoredSet, reference: ScoredSet) -> Iterator[str]:
 def _counts(scored: ScoredSet, near: int | None) -> Iterator[str]:
     copies = len(scored.copies.repeats) if scored.copies else 0
     if blanks := scored.blanks:
-        yield f"{_amount(blanks, scored)} {'a blank frame' if blanks == 1 else 'blank frames'}"
+        yield f"{_amount(blanks, len(scored))} {'a blank frame' if blanks == 1 else 'blank frames'}"
     if copies:
         kind = "an exact copy of another" if copies == 1 else "exact copies of others"
-        yield f"{_amount(copies, scored)} {kind}"
+        yield f"{_amount(copies, len(scored))} {kind}"
     if near:
         kind = "a near copy of another" if near == 1 else "near copies of others"
-        yield f"{_amount(near, scored)} {kind}"
+        yield f"{_amount(near, len(scored))} {kind}"
 
 
 def _copied(content: "Content | None") -> Iterator[str]:
     if content and content.memorised > 0:
         count = round(content.memorised * content.n)
         kind = "a copy of a real image" if count == 1 else "copies of real images"
-        yield f"{_amount(count, range(content.n))} {kind}"
+        yield f"{_amount(count, content.n)} {kind}"
 
 
-def _amount(count: int, among: Sized) -> str:
-    share = f" ({count / len(among):.0%})" if 100 * count >= len(among) else ""
+def _amount(count: int, total: int) -> str:
+    share = f" ({count / total:.0%})" if 100 * count >= total else ""
     return f"{count:,}{share} {'is' if count == 1 else 'are'}"
 
 
@@ -168,7 +168,7 @@ def _limits(verdict: Verdict, own: Side, real: Side) -> Iterator[str]:
     if not verdict.views:
         yield "the images of one side are too small for any view; give a --reference of their size"
     elif unseen := round(len(scored) * unjudged(verdict.views, own, real)[0]):
-        yield f"{_amount(unseen, scored)} too small for every view, and went unjudged"
+        yield f"{_amount(unseen, len(scored))} too small for every view, and went unjudged"
     if scored.is_text:
         return
     if not (scored.views and reference.views):

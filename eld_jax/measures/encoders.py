@@ -76,12 +76,10 @@ class Encoder:
     def origin(self) -> EncoderOrigin:
         if self._expected:
             return self._expected
-        location = str(Path(self.name).resolve()) if Path(self.name).is_dir() else self.name
-        name = (
-            self.name
-            if location == self.name and not Path(location).is_dir()
-            else Path(location).name
-        )
+        name = location = self.name
+        if Path(name).is_dir():
+            folder = Path(name).resolve()
+            name, location = folder.name, str(folder)
         return EncoderOrigin(name, location, self._loaded.fingerprint, self._loaded.network.width)
 
     @cached_property

@@ -90,13 +90,12 @@ def folders(of_table: Path) -> dict[EncoderOrigin, Path]:
     return found
 
 
-def begin(of_table: Path, origin: EncoderOrigin) -> Path:
-    """The folder for an encoder's parts."""
+def begin(of_table: Path, origin: EncoderOrigin) -> None:
+    """Make the folder for an encoder's parts."""
     name = re.sub(r"[^A-Za-z0-9-]+", "-", origin.name)[-60:].strip("-")
     usual = of_table / _FOLDER / f"{name}-{origin.fingerprint[:8]}"
     (folder := folders(of_table).get(origin, usual)).mkdir(parents=True, exist_ok=True)
     files.write_json(folder / _DESCRIPTION, _Description(encoder=origin))
-    return folder
 
 
 def stored(of_table: Path) -> tuple[Embeddings, ...]:

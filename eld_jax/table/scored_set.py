@@ -93,14 +93,16 @@ class ScoredSet:
     def signatures(self) -> Signatures | None:
         return self.store.signatures(self.rows)
 
-    def clusters(self) -> Labels | None:
-        """Of exact and near copies, as far as hashes show them."""
+    def clusters(self, exact: Labels | None = None) -> Labels | None:
+        """Of exact and near copies, as far as hashes show them. `exact` may be known already."""
         look_up = self.store.kept_clusters if self.rows is None else None
         if look_up and (kept := look_up(self.store)) is not None:
             return kept
         if (signatures := self.signatures) is None:
             return None
-        return cluster(signatures, exact_labels(self._own(self.store.identities)))
+        if exact is None:
+            exact = exact_labels(self._own(self.store.identities))
+        return cluster(signatures, exact)
 
     @property
     def draws(self) -> int:

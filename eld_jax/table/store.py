@@ -84,7 +84,8 @@ class Store:
             return words
 
         if not self.has_signatures:
-            return self.vector(["hash"], hash_words)
+            assert self.hashes is not None
+            return self.hashes
         return self.vector(["hash", "colour_levels"], with_colours)
 
     @cached_property

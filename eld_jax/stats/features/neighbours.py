@@ -102,9 +102,10 @@ class Overlap(NamedTuple):
 
 def most_alike(rows: Rows, others: Rows, k: int) -> tuple[Float[Array, "n k"], Int[Array, "n k"]]:
     """The cosines to the `k` most alike of `others`, and which they are."""
-    centre = unit(others).mean(axis=0)
-    own = _Points.of(unit(rows), centre)
-    found = _nearest(own, own if others is rows else _Points.of(unit(others), centre), k)
+    centre = (directions := unit(others)).mean(axis=0)
+    theirs = _Points.of(directions, centre)
+    del directions  # It is as large as the set.
+    found = _nearest(theirs if rows is others else _Points.of(unit(rows), centre), theirs, k)
     distances, places = _rows_of(found, len(rows))
     return 1 - distances / 2, places
 
