@@ -46,13 +46,14 @@ SourceRoots = Annotated[
 class Content:
     content: Annotated[
         bool,
-        typer.Option("--content", help="Embed the images too: for metrics of content, and crops."),
+        typer.Option("--content", help="Embed the images too, to take in what they show."),
     ] = False
     encoder: Annotated[
         str | None,
         typer.Option(
             metavar="NAME",
-            help="DINOv2 or a ResNet: a hub name or a folder. It implies --content. "
+            help="DINOv2 or a ResNet: a hub name or a folder. NAME@70 looks at 70 pixels, "
+            "which is faster. It implies --content. "
             "[default: a table's own, or facebook/dinov2-small]",
         ),
     ] = None

@@ -1,6 +1,7 @@
 """Networks that give each image a vector."""
 
 import os
+import re
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -21,11 +22,14 @@ if TYPE_CHECKING:
 DEFAULT_ENCODER, DEFAULT_RESNET = "facebook/dinov2-small", "timm/resnet50.a1_in1k"
 
 _CPU_BATCH, _ACCELERATOR_BATCH = 2, 128
-_USUAL_SIDE = 224
+_USUAL_SIDE, _SIDES = 224, range(28, 1025)
+_SIZED = re.compile(r"(.*)(@[0-9]{1,9})", re.DOTALL)
 
 
 class Encoder:
     """DINOv2 or a ResNet, with its own preprocessing. It loads on first use.
+
+    A name that ends as in `@70` has the network look at images of that side.
 
     Attributes:
         expected: What it must turn out to be, if it is wanted for the sake of a table.
@@ -38,7 +42,13 @@ class Encoder:
         expected: EncoderOrigin | None = None,
     ):
         self.name, self._size, self._expected = path_text(name), size, expected
-        if not self.name:
+        self._weights, self._suffix = self.name, ""
+        if (sized := _SIZED.fullmatch(self.name)) and not Path(self.name).is_dir():
+            self._weights, self._suffix = sized.groups()
+            self._size = size or int(self._suffix[1:])
+            if self._size not in _SIDES:
+                raise InputError(f"{self.name}: a side runs from {_SIDES[0]} to {_SIDES[-1]:,}")
+        if not self._weights:
             raise InputError("the encoder's name is empty")
 
     @classmethod
@@ -47,7 +57,8 @@ class Encoder:
     ) -> "Encoder":
         """Where none is named, it is the one that made most of the `stored` embeddings."""
         if name is not None:
-            stored = [each for each in stored if each.location == name and not Path(name).is_dir()]
+            is_folder = Path(cls(name)._weights).is_dir()
+            stored = [each for each in stored if each.location == name and not is_folder]
         if not stored:
             return cls(DEFAULT_ENCODER if name is None else name)
         own = max(stored, key=lambda each: (stored.count(each), each.name == DEFAULT_ENCODER))
@@ -58,7 +69,7 @@ class Encoder:
         from eld_jax.nn.pretrained import load_pretrained
 
         try:
-            loaded = load_pretrained(self.name, self._size)
+            loaded = load_pretrained(self._weights, self._size)
         except InputError as error:
             if self._expected is None:
                 raise
@@ -77,9 +88,9 @@ class Encoder:
         if self._expected:
             return self._expected
         name = location = self.name
-        if Path(name).is_dir():
-            folder = Path(name).resolve()
-            name, location = folder.name, str(folder)
+        if Path(self._weights).is_dir():
+            folder = Path(self._weights).resolve()
+            name, location = folder.name + self._suffix, str(folder) + self._suffix
         return EncoderOrigin(name, location, self._loaded.fingerprint, self._loaded.network.width)
 
     @cached_property
