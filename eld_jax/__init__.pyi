@@ -52,6 +52,7 @@ from .stats.features.content import kd as kd
 from .stats.features.content import memorised as memorised
 from .stats.features.content import prdc as prdc
 from .stats.features.content import vendi as vendi
+from .stats.selection.covering import cover as cover
 from .stats.selection.methods import select as select
 from .stats.selection.mixing import mix as mix
 from .stats.summary import Regime as Regime

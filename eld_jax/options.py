@@ -5,8 +5,9 @@ from typing import Literal
 Precision = Literal["auto", "half", "float32", "float16", "bfloat16"]
 TrainingPrecision = Literal["auto", "float32", "tensorfloat32", "bfloat16"]
 Resize = Literal["box", "bicubic"]
+MixingMethod = Literal["coverage", "quantile"]
 ScoreKind = Literal["energy", "logp"]
-SelectionMethod = Literal["quantile", "histogram", "uniform", "top-likelihood", "fid"]
+SelectionMethod = Literal["coverage", "quantile", "histogram", "uniform", "top-likelihood", "fid"]
 ExportFormat = Literal["folder", "webdataset"]
 ValueRange = tuple[float, float]
 

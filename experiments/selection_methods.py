@@ -49,7 +49,13 @@ def main(study: Study) -> None:
             {"features": pools, "reference_features": real} if method == "fid" else {}
         )
         selection = eld_jax.select_images(
-            tables, len(features) // 2, method=method, scorer=study.scorer, seed=seed, **guide
+            tables,
+            len(features) // 2,
+            method=method,
+            scorer=study.scorer,
+            keep_copies=True,
+            seed=seed,
+            **guide,
         )
         (row,) = eld_jax.feature_diagnostics(
             features[selection.chosen], reference=real, reference_labels=classes

@@ -1,4 +1,4 @@
-"""What `--content` asks of a comparison's inputs."""
+"""What `--content` asks of the inputs of a comparison, a selection or a mixture."""
 
 from dataclasses import replace
 
@@ -33,8 +33,8 @@ class ContentAudit:
             _require_enough(len(self._stored.vectors) if self._stored else len(real or ()))
         else:
             _require_enough(min(filter(None, (real.count, self.reading.limit)), default=None))
-        self._extractor = Extractor.for_sets(self._encoder, every, self.reading.progress)
-        sets.encoder = self._extractor.encoder
+        self.extractor = Extractor.for_sets(self._encoder, every, self.reading.progress)
+        sets.encoder = self.extractor.encoder
         origin = sets.encoder.origin
         if self._stored and (width := self._stored.vectors.shape[1]) != origin.width:
             raise InputError(
@@ -42,12 +42,14 @@ class ContentAudit:
                 f"{origin.width:,}; name the network that made them with --encoder"
             )
 
+    def reference_of(self, scored: Scored) -> ScoredSet | StoredFeatures:
+        _require_enough(None if self._stored else len(scored.reference))
+        return self._stored or scored.reference
+
     def look_at(self, scored: Scored) -> Look:
         if self._real is None:
-            _require_enough(None if self._stored else len(scored.reference))
-            real = self._stored or scored.reference
-            self._real = RealImages(real, self._extractor, self.reading.seed)
-        return Look(scored.candidate, self._real, self._extractor, self.reading.seed)
+            self._real = RealImages(self.reference_of(scored), self.extractor, self.reading.seed)
+        return Look(scored.candidate, self._real, self.extractor, self.reading.seed)
 
 
 def _require_enough(count: int | None) -> None:

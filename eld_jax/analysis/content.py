@@ -116,7 +116,7 @@ class RealImages:
         if self.side is None:
             return None
         sets = [self.side.scored, own.scored.take(np.arange(len(own.embedded.features)))]
-        labels, count = copies.hash_clusters(sets, copies.exact_copies(sets)), len(sets[0])
+        labels, count = copies.all_copies(sets), len(sets[0])
         lasts = _last_of_each(labels, count)
         found = lasts[count:]
         others = np.flatnonzero(found < 0)
@@ -128,7 +128,7 @@ class RealImages:
     def _own_lasts(self) -> Rows:
         assert self.side is not None
         sets = [self.side.scored]
-        return _last_of_each(copies.hash_clusters(sets, copies.exact_copies(sets)), len(sets[0]))
+        return _last_of_each(copies.all_copies(sets), len(sets[0]))
 
     def _copies_of_the_rest(self, held_out: int) -> np.ndarray | None:
         if self.side is None:

@@ -37,6 +37,12 @@ def hash_clusters(sets: Sequence[ScoredSet], exact: Labels) -> Labels:
     return cluster(Signatures(*(np.concatenate(kinds.pop(0)) for _ in range(len(kinds)))), exact)
 
 
+def all_copies(sets: Sequence[ScoredSet]) -> Labels:
+    """Exact and near. A single table may have kept its own."""
+    own = sets[0].clusters() if len(sets) == 1 else None
+    return hash_clusters(sets, exact_copies(sets)) if own is None else own
+
+
 def crop_pairs(own: Embedded, others: Embedded) -> Pairs:
     """Rows of each, of which one is a crop of the other. The two may be one set."""
     from eld_jax.stats.features.neighbours import most_alike

@@ -140,20 +140,23 @@ def _opened(
         each = open_input(value, name, options, source_root=roots.get(name), has_reference=False)
         require_images(each, "copies")
         opened[name] = require_trimmed(each, options.pixels.trim)
-    tables = {name: each for name, each in opened.items() if isinstance(each, ScoredSet)}
-    preprocessing = _preprocessing(tables.values())
-    for name, table in tables.items():
-        assert table.origin is not None
-        is_alike = table.origin.preprocessing == preprocessing
-        if not (table.store.has_signatures and is_alike):
-            cause = (
-                "was scored at another size"
-                if table.store.has_signatures
-                else "has no perceptual hashes"
-            )
-            notice(f"{name} {cause}, so its images are read again")
-            opened[name] = Originals(table, np.arange(len(table))).source
-    return opened
+    preprocessing = _preprocessing(opened.values())
+    return {name: searchable(name, each, preprocessing) for name, each in opened.items()}
+
+
+def searchable(
+    name: str, opened: Source | ScoredSet, preprocessing: Preprocessing
+) -> Source | ScoredSet:
+    """A table whose hashes will not do gives way to its images."""
+    if not isinstance(opened, ScoredSet):
+        return opened
+    assert opened.origin is not None
+    has_signatures = opened.store.has_signatures
+    if has_signatures and opened.origin.preprocessing == preprocessing:
+        return opened
+    cause = "was scored at another size" if has_signatures else "has no perceptual hashes"
+    notice(f"{name} {cause}, so its images are read again")
+    return Originals(opened, opened.store_rows(np.arange(len(opened)))).source
 
 
 def _preprocessing(sets: Iterable[Source | ScoredSet]) -> Preprocessing:

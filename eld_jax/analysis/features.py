@@ -1,7 +1,7 @@
 """Feature vectors, from a user's file or from an encoder."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -24,7 +24,7 @@ from eld_jax.sources.locate import as_location
 from eld_jax.sources.options import ReadOptions
 from eld_jax.sources.sampling import Sampling
 from eld_jax.stats.copies.signatures import SIDE
-from eld_jax.table.embeddings import EMBEDDING, Embedded, Embeddings
+from eld_jax.table.embeddings import EMBEDDING, THUMBNAIL, Embedded, Embeddings, thumbnails, vectors
 from eld_jax.table.originals import Originals
 from eld_jax.table.scored_set import ScoredSet
 from eld_jax.table.store import Rows, hash_words
@@ -114,22 +114,42 @@ class Extractor:
         return np.concatenate([step.columns[0][EMBEDDING] for step in steps]), labels
 
     def embedded(self, scored: ScoredSet, positions: Rows) -> Embedded:
-        """Of these images of a set, in their order. Those that it has none for are read again."""
+        """Of these images of a set, in their order."""
+        rows = scored.store_rows(positions)
+        features = np.zeros((len(rows), self.encoder.origin.width), np.float32)
+        pixels = np.zeros((len(rows), SIDE, SIDE), np.uint8)
+        for places, batch in self.blocks(scored, rows, [EMBEDDING, THUMBNAIL]):
+            features[places], pixels[places] = vectors(batch), thumbnails(batch)
+        return Embedded(features, pixels, scored.store.colours[rows])
+
+    def blocks(
+        self,
+        scored: ScoredSet,
+        rows: Rows,
+        columns: list[str],
+        keep: Callable[[pa.RecordBatch], None] = lambda _: None,
+    ) -> Iterator[tuple[Rows, pa.RecordBatch]]:
+        """Of these rows of a set's store, a few at a time, with their places among them.
+
+        Images that it has no embedding of are read again, and `keep` is given what is made of them.
+        """
         if not (scored.has_images or scored.embeddings):
             raise InputError(f"{scored.name} has no images to take features of; give --features")
-        origin, rows = self.encoder.origin, scored.store_rows(positions)
-        features = np.zeros((len(rows), origin.width), np.float32)
-        thumbnails = np.zeros((len(rows), SIDE, SIDE), np.uint8)
-        embedded = Embedded(features, thumbnails, scored.store.colours[rows])
-        ids, is_found = scored.store.sampling_keys(0)[rows], np.zeros(len(rows), bool)
-        for each in scored.embeddings:
-            if each.origin == origin:
-                is_found = each.fill(embedded, ids)
-        if not is_found.all():
-            Embeddings.of(origin, self._read_again(scored, rows[~is_found])).fill(embedded, ids)
-        if not np.isfinite(embedded.features.sum()):
-            raise InputError(f"{scored.name} has an embedding that is not finite")
-        return embedded
+        origin, ids = self.encoder.origin, scored.store.sampling_keys(0)[rows]
+        is_missing = np.ones(len(rows), bool)
+
+        def made(*_: object) -> Iterator[pa.RecordBatch]:
+            for batch in self._read_again(scored, rows[is_missing]):
+                keep(batch)
+                yield batch
+
+        for each in (*scored.embeddings, Embeddings(origin, made)):
+            if each.origin == origin and len(missing := np.flatnonzero(is_missing)):
+                for places, batch in each.blocks(ids[missing], columns):
+                    if not np.isfinite(vectors(batch).sum()):
+                        raise InputError(f"{scored.name} has an embedding that is not finite")
+                    is_missing[missing[places]] = False
+                    yield missing[places], batch
 
     def _read_again(self, scored: ScoredSet, rows: Rows) -> Iterator[pa.RecordBatch]:
         originals, is_found = Originals(scored, rows), np.zeros(len(rows), bool)
@@ -184,8 +204,8 @@ def extract_features(
 @checked
 def classify_features(features: Features, resnet: str | None = None) -> np.ndarray:
     """The ImageNet class that the ResNet gives each of its own feature vectors: model-labelled."""
-    if (vectors := as_numbers(features, "features")).ndim != 2:
-        raise InputError(f"features must be [n, d], not {list(vectors.shape)}")
-    if (classes := named_encoder(resnet).classes(vectors)) is None:
+    if (rows := as_numbers(features, "features")).ndim != 2:
+        raise InputError(f"features must be [n, d], not {list(rows.shape)}")
+    if (classes := named_encoder(resnet).classes(rows)) is None:
         raise InputError(f"{resnet} has no classifier")
     return classes

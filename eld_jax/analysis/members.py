@@ -25,9 +25,9 @@ _BY_NAME = [("number", "ascending"), ("id", "ascending")]
 _LINKS_LAST = ("is_link", "ascending")
 
 
-def qualities(scored: ScoredSet, positions: Rows) -> pa.Table:
-    """Their ids, files and sizes, with the columns of `BEST_FIRST`."""
-    names = ["id", "shard", "offset", "width", "height", "encoded_size", "colour_levels"]
+def qualities(scored: ScoredSet, positions: Rows, *others: str) -> pa.Table:
+    """Their sizes and the columns of `BEST_FIRST`, with any `others`."""
+    names = [*others, "width", "height", "encoded_size", "colour_levels"]
     rows = scored.store.look_up(scored.store_rows(positions), names)
     colours = as_numpy(rows["colour_levels"].combine_chunks(), np.uint8, 6)
     pixels = pc.multiply(rows["width"].cast(pa.int64()), rows["height"])
@@ -48,7 +48,7 @@ def list_members(
     rows = np.flatnonzero((np.bincount(labels)[labels] > 1) & (labels < n))
     parts = []
     for number, (name, own) in enumerate(zip(sets, by_set([*sets.values()], rows), strict=True)):
-        found, scored = qualities(sets[name], own), sets[name]
+        found, scored = qualities(sets[name], own, "id", "shard", "offset"), sets[name]
         shared = {"source": pa.repeat(name, len(own)), "number": np.full(len(own), number)}
         parts.append(_with(found, row=scored.store_rows(own), **shared, **_files(scored, found)))
     members = _with(

@@ -1,12 +1,13 @@
 """Which images a view may judge. One side is never upscaled to be judged against the other."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float
 
 from eld_jax.table.scored_set import ScoredSet
-from eld_jax.table.views import DETAIL, View
+from eld_jax.table.views import DETAIL, TINT, VIEWS, WHOLE, View
 
 Reach = Float[np.ndarray, " n"]
 Mask = Bool[np.ndarray, " n"]
@@ -26,9 +27,8 @@ class Sizes(NamedTuple):
     draws: int
 
     @classmethod
-    def of(cls, scored: ScoredSet, draws: int) -> "Sizes":
+    def of(cls, reach: Reach | None, draws: int) -> "Sizes":
         """Plain scores state no size, and are taken as they are."""
-        reach = scored.reach
         known = np.array([np.inf]) if reach is None else reach
         is_one_size = known.min() == known.max()
         distinct, counts = np.unique(known[:1] if is_one_size else known, return_counts=True)
@@ -65,7 +65,25 @@ class Parts(NamedTuple):
         return min(self.overlap * (floor + self.leeway) + (1 - self.overlap) / 2, max(floor, 0.5))
 
 
-def parts_for(view: View, candidate: Sizes, reference: Sizes) -> Parts | None:
+def supported_views(
+    held: Sequence[str], reference: ScoredSet, own: Sizes, real: Sizes
+) -> dict[str, Parts]:
+    """`held` are the views that the candidate has besides the whole image."""
+    names = [WHOLE, *(name for name in held if name in reference.views)]
+    is_gray = TINT in names and reference.gray_share >= NEARLY_ALL
+    supported: dict[str, Parts] = {}
+    covered: set[str] = set()
+    for view in map(VIEWS.__getitem__, names):
+        if view.replaces in covered:
+            covered.add(view.name)
+        elif not (view.needs_colour and is_gray) and (parts := _parts_for(view, own, real)):
+            supported[view.name] = parts
+            if all(mask is None or mask.mean() >= NEARLY_ALL for mask in parts[:2]):
+                covered.add(view.name)
+    return supported
+
+
+def _parts_for(view: View, candidate: Sizes, reference: Sizes) -> Parts | None:
     """None if either side has no image for the view."""
     if candidate.reach is None or reference.reach is None:
         return Parts()

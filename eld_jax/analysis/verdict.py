@@ -8,14 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from eld_jax.analysis.sets import Scored
-from eld_jax.analysis.sizes import NEARLY_ALL, Mask, Parts, Sizes, parts_for
+from eld_jax.analysis.sizes import NEARLY_ALL, Mask, Parts, Sizes, supported_views
 from eld_jax.stats.mismatch import Interval, Term, mismatch
 from eld_jax.stats.repeats import joined_groups
 from eld_jax.stats.summary import ENOUGH, Regime, Shape, Summary, mismatch_regime, shape_of
 from eld_jax.stats.uncertainty.joint import Sample, ordered, resample_together, thinned
 from eld_jax.stats.uncertainty.resampling import ROUNDING
 from eld_jax.table.scored_set import ScoredSet
-from eld_jax.table.views import TINT, VIEWS, WHOLE, View
+from eld_jax.table.views import VIEWS, WHOLE, View
 from eld_jax.threads import available_cores, in_order
 
 # Views that are about as far over their floors tie, and the earlier one is named.
@@ -103,7 +103,8 @@ def read_ahead(scored: Scored) -> None:
 
 def judge(scored: Scored, own: Side, real: Side, alone: Summary, seed: int) -> Verdict:
     """`alone` is the summary of the whole image, which is the verdict if that is the only view."""
-    parts = _supported(own, real)
+    sizes = (Sizes.of(each.scored.reach, each.independent) for each in (own, real))
+    parts = supported_views(own.scored.views, real.scored, *sizes)
     x, y = (each.scored.view_values([*parts]) for each in (own, real))
     jobs = (partial(_see, x[name], y[name], parts[name]) for name in parts)
     threads = available_cores() if len(own.scored) > _ROWS_FOR_THREADS else 1
@@ -145,22 +146,6 @@ def judge(scored: Scored, own: Side, real: Side, alone: Summary, seed: int) -> V
     low, high = alone.peld_interval.tolist() if is_alone else estimate.interval
     interval = max(0.0, low) if views[worst].differs else 0.0, min(0.5, high)
     return Verdict(regime, views, worst, estimate.value, interval, terms)
-
-
-def _supported(own: Side, real: Side) -> dict[str, Parts]:
-    names = [WHOLE, *(name for name in own.scored.views if name in real.scored.views)]
-    sizes = [Sizes.of(each.scored, each.independent) for each in (own, real)]
-    is_gray = TINT in names and real.scored.gray_share >= NEARLY_ALL
-    supported: dict[str, Parts] = {}
-    covered: set[str] = set()
-    for view in map(VIEWS.__getitem__, names):
-        if view.replaces in covered:
-            covered.add(view.name)
-        elif not (view.needs_colour and is_gray) and (parts := parts_for(view, *sizes)):
-            supported[view.name] = parts
-            if all(mask is None or mask.mean() >= NEARLY_ALL for mask in parts[:2]):
-                covered.add(view.name)
-    return supported
 
 
 def _see(x: np.ndarray, y: np.ndarray, parts: Parts) -> _Seen | None:

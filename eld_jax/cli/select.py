@@ -23,8 +23,13 @@ def select(
     ],
     *,
     method: Annotated[
-        SelectionMethod, typer.Option(help="quantile gives the least pELD.")
-    ] = "quantile",
+        SelectionMethod | None,
+        typer.Option(
+            help="coverage matches every view, and quantile only the whole image's energy. "
+            "[default: coverage if there are views, or quantile]"
+        ),
+    ] = None,
+    content: flags.Content,
     export: Annotated[str | None, typer.Option(help="Copy the images to this new folder.")] = None,
     export_format: Annotated[
         ExportFormat, typer.Option(help="Loose files, or tar shards.")
@@ -42,6 +47,13 @@ def select(
         ),
     ] = None,
     quota_column: Annotated[str, typer.Option(help="The column that quotas count.")] = "label",
+    exclude: Annotated[
+        list[str] | None,
+        typer.Option(metavar="SOURCE", help="Leave out copies of these images. Repeatable."),
+    ] = None,
+    keep_copies: Annotated[
+        bool, typer.Option("--keep-copies", help="Allow near copies, such as a video's frames.")
+    ] = False,
     keep_blanks: Annotated[bool, typer.Option("--keep-blanks", help="Allow blank frames.")] = False,
     features: Annotated[
         list[str] | None, typer.Option(help="For fid: a .npy or .npz of features for each pool.")
@@ -55,7 +67,7 @@ def select(
     reading: flags.Reading,
     scoring: flags.Scoring,
 ) -> None:
-    """Pick the images that best cover real images' energies."""
+    """Pick the images that together are most like real ones."""
     from eld_jax.curation.export import exporting
     from eld_jax.curation.manifest import check_manifest_path, write_manifest
     from eld_jax.curation.selecting import select_images
@@ -78,10 +90,13 @@ def select(
         cap=_amounts("--cap", cap),
         quota="equal" if is_equal else _amounts("--quota", quota),
         quota_column=quota_column,
+        exclude=exclude,
+        keep_copies=keep_copies,
         keep_blanks=keep_blanks,
         features=features or (),
         reference_features=reference_features,
         resnet=resnet,
+        **vars(content),
         **vars(reading),
     )
     with ExitStack() as at_end:

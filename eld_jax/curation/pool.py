@@ -1,7 +1,7 @@
 """Several sources' energies as one pool."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -10,14 +10,9 @@ from typing import Any
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from eld_jax.analysis.copies import exact_keys
-from eld_jax.analysis.reading import Reading
 from eld_jax.analysis.sets import Scored, Sets
 from eld_jax.errors import InputError
-from eld_jax.measures.scorers.choice import ScorerLike
-from eld_jax.notices import keeping_notices
 from eld_jax.stats.distances.wasserstein import doubled_ranks
-from eld_jax.stats.repeats import repeated_rows
 from eld_jax.stats.samples import on_host
 from eld_jax.stats.selection.shares import require_room
 from eld_jax.table.columns import Column
@@ -31,36 +26,54 @@ Mask = Bool[np.ndarray, " p"]
 
 @dataclass(frozen=True)
 class Pool:
-    """Rows are numbered through the sources, in order."""
+    """Rows are numbered through the sources, in order.
+
+    Attributes:
+        wholes: The sets as they were given, before a column split them into sources.
+    """
 
     sources: list[Scored]
-    notices: tuple[str, ...] = ()
+    notices: Sequence[str] = ()
+    wholes: Sequence[ScoredSet] = ()
 
     @classmethod
-    def open(
-        cls,
-        pools: Any,
-        scorer: ScorerLike,
-        by: str | None,
-        label: str | None,
-        reading: Reading,
-        n: int | None,
-    ) -> "Pool":
+    def of(cls, sets: Sets, by: str | None, n: int | None, notices: Sequence[str]) -> "Pool":
         """Where the sources say how many images they have, too large an `n` is refused at once."""
-        with keeping_notices() as notices:
-            sets = Sets.open(pools, [scorer], (by, label), reading)
-            counts = [
-                len(s) if isinstance(s, ScoredSet) else s.count for s in sets.candidates.values()
-            ]
-            if n is not None and None not in counts:
-                require_room(n, sum(filter(None, counts)))
-            whole = [each for (each,) in sets.scored()]
-        for each in whole:
-            if each.unit != whole[0].unit:
+        counts = [len(s) if isinstance(s, ScoredSet) else s.count for s in sets.candidates.values()]
+        if n is not None and None not in counts:
+            require_room(n, sum(filter(None, counts)))
+        wholes = [each for (each,) in sets.scored()]
+        for each in wholes:
+            if each.unit != wholes[0].unit:
                 raise InputError(
-                    f"{each.name} is in {each.unit} and {whole[0].name} is in {whole[0].unit}"
+                    f"{each.name} is in {each.unit} and {wholes[0].name} is in {wholes[0].unit}"
                 )
-        return cls([part for each in whole for part in each.split(by)], tuple(notices))
+        sources = [part for each in wholes for part in each.split(by)]
+        return cls(sources, notices, [each.candidate for each in wholes])
+
+    def without_embeddings(self) -> "Pool":
+        """A result keeps no pixels."""
+        if not any(each.candidate.embeddings or each.reference.embeddings for each in self.sources):
+            return self
+        return Pool([each.without_embeddings() for each in self.sources], self.notices)
+
+    def __len__(self) -> int:
+        return int(self.sizes.sum())
+
+    @cached_property
+    def rows_of_wholes(self) -> Rows | slice:
+        """Each row's place among the `wholes`, end to end."""
+        if self.sources[0].candidate is self.wholes[0]:
+            return slice(None)
+        starts = np.cumsum([0, *map(len, self.wholes)])
+        found = {
+            each.store: (each, start) for each, start in zip(self.wholes, starts, strict=False)
+        }
+        places = []
+        for each in self.sources:
+            whole, start = found[each.candidate.store]
+            places.append(start + whole.positions_of(each.candidate))
+        return np.concatenate(places)
 
     @property
     def names(self) -> list[str]:
@@ -82,7 +95,7 @@ class Pool:
     def energies(self) -> Float[np.ndarray, " p"]:
         """In the first source's unit."""
         factor = self.sources[0].factor
-        return _joined(
+        return end_to_end(
             [
                 s.candidate.energies
                 if s.factor == factor
@@ -97,6 +110,15 @@ class Pool:
         energies, reference = on_host(self.energies, self.reference)
         return doubled_ranks(energies, np.sort(reference))
 
+    def counts(self, rows: Rows | slice = slice(None), weights: Any = None) -> np.ndarray:
+        """How many of these rows have each doubled rank."""
+        return np.bincount(self.doubled_ranks[rows], weights, 2 * len(self.reference) + 1)
+
+    @cached_property
+    def real_counts(self) -> Int[np.ndarray, " 2*m+1"]:
+        ordered = np.sort(self.reference)
+        return np.bincount(doubled_ranks(ordered, ordered), minlength=2 * len(ordered) + 1)
+
     def ranks(self, rows: Rows | slice = slice(None)) -> Float[np.ndarray, " k"]:
         return self.doubled_ranks[rows].astype(np.float32) / (2 * len(self.reference))
 
@@ -104,8 +126,10 @@ class Pool:
     def source_codes(self) -> Int[np.ndarray, " p"]:
         return np.repeat(np.arange(len(self.sources), dtype=np.int32), self.sizes)
 
-    def by_source(self, values: np.ndarray) -> list[np.ndarray]:
-        return np.split(values, np.cumsum(self.sizes[:-1]))
+    @cached_property
+    def parts(self) -> list[slice]:
+        """Each source's rows."""
+        return [slice(*span) for span in pairwise(np.cumsum([0, *self.sizes]).tolist())]
 
     def locate(self, rows: Rows) -> Iterator[tuple[ScoredSet, Rows, Rows]]:
         """For sorted rows: a set for each store that has any, its rows, and their places in `rows`.
@@ -123,6 +147,15 @@ class Pool:
                 where.append(places)
         for scored, own, where in found.values():
             yield scored, np.concatenate(own), np.concatenate(where)
+
+    def images(self, rows: Rows) -> list[tuple[ScoredSet, int]]:
+        """For a few rows in any order, each one's set and its row in that set's store."""
+        each_alone = (self.locate(rows[index : index + 1]) for index in range(len(rows)))
+        return [
+            (scored.without_embeddings(), int(own[0]))
+            for found in each_alone
+            for scored, own, _ in found
+        ]
 
     def labels(self, column: str) -> Column:
         """Equal text is one label, whichever source has it."""
@@ -157,26 +190,14 @@ class Pool:
             if each.subset and each.subset in (classes := each.candidate.classes.get(by or "", ()))
         }
 
-    def repeats(self, seed: int) -> Mask:
-        """All but one of each set of exact copies. Plain scores cannot show any."""
-        is_repeat = np.zeros(self.sizes.sum(), bool)
-        hashes = exact_keys([each.candidate for each in self.sources])
-        if known := [each for each in hashes if each is not None]:
-            repeated = repeated_rows(_joined(known), seed)
-            if len(known) < len(hashes):
-                has_hash = np.repeat([each is not None for each in hashes], self.sizes)
-                repeated = np.flatnonzero(has_hash)[repeated]
-            is_repeat[repeated] = True
-        return is_repeat
-
     def blanks(self) -> Mask:
-        is_blank = np.zeros(self.sizes.sum(), bool)
-        for each, own in zip(self.sources, self.by_source(is_blank), strict=True):
+        is_blank = np.zeros(len(self), bool)
+        for each, part in zip(self.sources, self.parts, strict=True):
             origin = each.candidate.origin
             if origin and origin.preprocessing.medium.can_be_blank:
-                own |= each.candidate.is_blank
+                is_blank[part] = each.candidate.is_blank
         return is_blank
 
 
-def _joined(parts: list[np.ndarray]) -> np.ndarray:
+def end_to_end(parts: list[np.ndarray]) -> np.ndarray:
     return parts[0] if len(parts) == 1 else np.concatenate(parts)

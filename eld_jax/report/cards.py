@@ -56,11 +56,9 @@ def of_pool(
         weights = None
     first = pool.sources[0]
     values = pool.energies[members].astype(np.float64) * first.factor
-    picks = [
-        Pick(scored, int(rows[0]), values[place])
-        for place in thumbnails.at_percentiles(values, weights)
-        for scored, rows, _ in pool.locate(members[place : place + 1])
-    ]
+    places = thumbnails.at_percentiles(values, weights)
+    found = zip(pool.images(members[places]), values[places], strict=True)
+    picks = [Pick(*image, value) for image, value in found]
     reference, real_picks = _along(first.reference, WHOLE, None, first.factor, seed)
     return Card(title, text, WHOLE, first.unit, values, reference, picks, real_picks, weights)
 

@@ -20,7 +20,7 @@ from eld_jax.curation.selecting import Selection
 from eld_jax.errors import InputError
 from eld_jax.files import as_output, write_atomically
 from eld_jax.notices import keeping_notices
-from eld_jax.report import cards, content, html, tables, verdicts
+from eld_jax.report import cards, content, curated, html, selections, tables, verdicts
 from eld_jax.report.atlas import is_on_atlas, plot_atlas
 from eld_jax.table.folder import outside_tables
 
@@ -85,21 +85,24 @@ def _comparison(rows: Sequence[Comparison], seed: int) -> Iterator[str]:
 
 
 def _selection(selection: Selection, seed: int) -> Iterator[str]:
-    yield from map(html.paragraph, verdicts.about_selection(selection))
-    yield html.table(*tables.selected(selection))
-    text = f"pELD {selection.peld_after:.3f}, on {selection.n:,} images."
-    pool, members = selection.pool, np.flatnonzero(selection.chosen)
-    card = cards.of_pool("The selection", text, pool, members, None, seed)
-    yield from _sources(pool, card, seed)
+    with keeping_notices() as added:
+        parts = selections.sections(selection, seed)
+    yield from parts
+    yield from _sources(selection.pool, seed, added)
 
 
 def _mixture(mixture: Mixture, seed: int) -> Iterator[str]:
-    yield from map(html.paragraph, verdicts.about_mixture(mixture))
+    yield from map(html.paragraph, curated.about_mixture(mixture))
     yield html.table(*tables.weights(mixture))
+    if mixture.views and len(mixture.views) > 1:
+        yield html.table(*tables.view_changes(mixture.views, "equal weights", "these weights"))
     pool, text = mixture.pool, f"pELD {mixture.peld:.3f}."
     weights = np.repeat(np.array([*mixture.weights.values()]) / pool.sizes, pool.sizes)
     card = cards.of_pool("The mixture", text, pool, np.arange(len(weights)), weights, seed)
-    yield from _sources(pool, card, seed)
+    with keeping_notices() as added:
+        drawn = cards.draw_all([card])
+    yield from drawn
+    yield from _sources(pool, seed, added)
 
 
 def _duplicates(found: Duplicates) -> Iterator[str]:
@@ -110,10 +113,10 @@ def _duplicates(found: Duplicates) -> Iterator[str]:
     yield from drawn
 
 
-def _sources(pool: Pool, result: cards.Card, seed: int) -> Iterator[str]:
+def _sources(pool: Pool, seed: int, added: list[str]) -> Iterator[str]:
     rows = [summarise_set(each, seed) for each in pool.sources]
-    (first, *drawn), notices = _drawn(pool, rows, seed, result)
-    yield from (*notices, first, html.heading("The sources"))
+    drawn, notices = _drawn(Pool(pool.sources, [*pool.notices, *added]), rows, seed)
+    yield from (*notices, html.heading("The sources"))
     yield from _verdicts(rows)
     yield from _sets(pool, rows, drawn, seed)
 
@@ -122,13 +125,11 @@ def _titles(rows: Sequence[Comparison]) -> list[str]:
     return [f"{number}. {row.name}" for number, row in enumerate(rows, start=1)]
 
 
-def _drawn(
-    pool: Pool, rows: Sequence[Comparison], seed: int, *first: cards.Card
-) -> tuple[list[str], list[str]]:
+def _drawn(pool: Pool, rows: Sequence[Comparison], seed: int) -> tuple[list[str], list[str]]:
     """The cards, and the section with every notice, as drawing them can add some."""
     with keeping_notices() as added:
         titled = zip(_titles(rows)[:_MOST_DRAWN], rows, strict=False)
-        drawn = cards.draw_all([*first, *(cards.of_comparison(*each, seed) for each in titled)])
+        drawn = cards.draw_all([cards.of_comparison(*each, seed) for each in titled])
     return drawn, _notices([*pool.failures, *pool.notices, *added])
 
 

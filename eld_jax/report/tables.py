@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from eld_jax.analysis.diagnostics import FeatureDiagnostics
     from eld_jax.analysis.duplicates import Duplicates
     from eld_jax.analysis.verdict import ViewResult
+    from eld_jax.curation.assessment import ViewChange
     from eld_jax.curation.mixing import Mixture
     from eld_jax.curation.selecting import Selection
     from eld_jax.measures.scorers.listing import Listing
@@ -161,6 +162,17 @@ def selected(selection: Selection) -> Table:
         )
     ]
     return Table(["source", "images", "picked", "share"], cells)
+
+
+def view_changes(views: Mapping[str, ViewChange], before: str, after: str) -> Table:
+    cells = [
+        [
+            title,
+            *("-" if math.isnan(each[side]) else f"{each[side]:.3f}" for each in views.values()),
+        ]
+        for side, title in enumerate((before, after))
+    ]
+    return Table(["pELD of", *views], cells)
 
 
 def weights(mixture: Mixture) -> Table:

@@ -14,7 +14,7 @@ from rich.console import Console
 from rich.text import Text
 
 from eld_jax.progress import inert
-from eld_jax.report import tables, verdicts
+from eld_jax.report import curated, tables, verdicts
 from eld_jax.table.views import WHOLE
 
 if TYPE_CHECKING:
@@ -112,11 +112,23 @@ def print_duplicates(found: Duplicates) -> None:
 
 
 def print_selection(selection: Selection) -> None:
-    print_table(tables.selected(selection), "", *verdicts.about_selection(selection))
+    print_table(tables.selected(selection), "")
+    if selection.views and len(selection.views) > 1:
+        print_table(tables.view_changes(selection.views, "the pool", "the selection"), "")
+    print(*map(inert, curated.about_selection(selection)), sep="\n")
+    for title, lines in (
+        ("Left out", curated.left_out(selection, selection.surpluses or [])),
+        ("What to generate next", curated.to_generate(selection, selection.gaps)),
+    ):
+        if lines:
+            print(f"\n{title}:", *lines, sep="\n  ")
 
 
 def print_mixture(mixture: Mixture) -> None:
-    print_table(tables.weights(mixture), "", *verdicts.about_mixture(mixture))
+    print_table(tables.weights(mixture), "")
+    if mixture.views and len(mixture.views) > 1:
+        print_table(tables.view_changes(mixture.views, "equal weights", "these weights"), "")
+    print(*map(inert, curated.about_mixture(mixture)), sep="\n")
 
 
 def print_features(rows: Sequence[FeatureDiagnostics]) -> None:

@@ -8,13 +8,10 @@ from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from eld_jax.analysis.ranking import MOST_PAIRED
-from eld_jax.stats.selection.coverage import Shortfall
 
 if TYPE_CHECKING:
     from eld_jax.analysis.comparison import Comparison
     from eld_jax.analysis.duplicates import Duplicates
-    from eld_jax.curation.mixing import Mixture
-    from eld_jax.curation.selecting import Selection
 
 
 _MOVES = {"closer": "gets closer to", "further": "moves away from", None: "shows no trend against"}
@@ -123,37 +120,3 @@ def about_duplicates(found: Duplicates) -> list[str]:
     if found.skipped:
         lines.append(f"Unreadable images and damaged shards that were skipped: {found.skipped:,}.")
     return lines + ["Crops were not looked for; --content finds them."] * (found.encoder is None)
-
-
-def _what_to_generate(shortfalls: Sequence[Shortfall]) -> list[str]:
-    if not shortfalls:
-        return []
-    listed = ", ".join(f"{each.missing:,} at {each.low}-{each.high}" for each in shortfalls)
-    return [f"For an even set, generate more at these percentiles (0 is smoothest): {listed}."]
-
-
-def about_selection(selection: Selection) -> list[str]:
-    s = selection
-    lines = [
-        f"Picked {s.n:,} of {s.pool_size:,} images by the {s.method} method, leaving out "
-        f"exact copies ({s.duplicates:,}) and blank frames ({s.blanks:,}).",
-        f"pELD is {s.peld_after:.4f}, from {s.peld_before:.4f} for the pool and "
-        f"{s.peld_uniform:.4f} for a uniform mixture.",
-    ]
-    if s.peld_after_fresh != s.peld_after:
-        lines.append(
-            f"That is against the reference that guided it; expect {s.peld_after_fresh:.4f} "
-            "against other real images."
-        )
-    return lines + _what_to_generate(s.shortfalls)
-
-
-def about_mixture(mixture: Mixture) -> list[str]:
-    bands = ", ".join(f"{low}-{high}" for low, high in mixture.uncovered)
-    return [
-        f"pELD is {mixture.peld:.4f}, from {mixture.peld_uniform:.4f} for a uniform mixture.",
-        f"No source covers the percentiles {bands} (0 is smoothest)."
-        if bands
-        else "Every band of percentiles is covered by at least one source.",
-        *_what_to_generate(mixture.shortfalls or []),
-    ]

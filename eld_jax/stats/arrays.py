@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
-from jaxtyping import Float, Int, Shaped
+from jaxtyping import Bool, Float, Int, Shaped
 
 # NumPy's or JAX's. Naming JAX's would import it, which takes longer than most comparisons do.
 Array = Any
@@ -50,6 +50,32 @@ def tally(codes: Int[Array, " n"], length: int, weights: Array = None) -> Shaped
     return np.bincount(codes, weights, length)
 
 
+def run_sums(
+    values: Float[Array, "n d"], run: Int[Array, " n"], length: int
+) -> Float[Array, "k d"]:
+    """The sum of the rows of each run. Runs are numbered in order, and some may be empty."""
+    if length == 1:
+        return values.sum(axis=0, keepdims=True)
+    if is_traced(values, run):
+        return sys.modules["jax"].ops.segment_sum(values, run, length)
+    starts = np.flatnonzero(np.diff(run, prepend=-1))
+    sums = np.zeros((length, values.shape[1]), values.dtype)
+    sums[run[starts]] = np.add.reduceat(values, starts)
+    return sums
+
+
+def product(left: Array, right: Array) -> Array:
+    """`left @ right`, in full precision on any device."""
+    if is_traced(left, right):
+        return namespace(left, right).matmul(left, right, precision="highest")
+    return left @ right
+
+
+def where_true(mask: Bool[Array, " n"], count: int) -> Int[Array, " count"]:
+    xp = namespace(mask)
+    return (np.flatnonzero(mask) if xp is np else xp.flatnonzero(mask, size=count)).astype(np.int32)
+
+
 def run_minimum(values: Int[Array, " n"], run: Int[Array, " n"]) -> Int[Array, " n"]:
     """The least value of each place's run. Runs are numbered in order, from 0."""
     if is_traced(values, run):
@@ -62,6 +88,16 @@ def iterate(step: Callable[[State], State], state: State, times: int, xp: Any) -
     if xp is not np:
         return sys.modules["jax"].lax.fori_loop(0, times, lambda _, state: step(state), state)
     for _ in range(times):
+        state = step(state)
+    return state
+
+
+def repeat_while(
+    holds: Callable[[State], Array], step: Callable[[State], State], state: State, xp: Any
+) -> State:
+    if xp is not np:
+        return sys.modules["jax"].lax.while_loop(holds, step, state)
+    while holds(state):
         state = step(state)
     return state
 

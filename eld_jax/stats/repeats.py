@@ -11,8 +11,8 @@ _CHUNK = 2**15
 _HEAVIEST_PART = 20
 
 
-def repeated_rows(words: Integer[np.ndarray, "n words"], seed: int = 0) -> Int[np.ndarray, " k"]:
-    """All but one of each set of equal rows. Which one stays is drawn by lot."""
+def repeated_rows(words: Integer[np.ndarray, "n words"]) -> Int[np.ndarray, " k"]:
+    """All but the first of each set of equal rows."""
     # One key sorts a hundred times faster than whole rows do, and leaves few rows to compare.
     keys = np.zeros(len(words), np.uint64)
     for start in range(0, len(words), _CHUNK):
@@ -24,7 +24,7 @@ def repeated_rows(words: Integer[np.ndarray, "n words"], seed: int = 0) -> Int[n
     keys.sort()
     is_suspect = np.zeros(2**_FILTER_BITS, bool)
     is_suspect[keys[1:][keys[1:] == keys[:-1]] & (2**_FILTER_BITS - 1)] = True
-    suspects = np.random.default_rng(seed).permutation(np.flatnonzero(is_suspect[low_bits]))
+    suspects = np.flatnonzero(is_suspect[low_bits])
     return np.delete(suspects, np.unique(_as_keys(words[suspects]), return_index=True)[1])
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from jaxtyping import Bool, Float32, UInt8
+from jaxtyping import Float32, UInt8
 
 from eld_jax import files
 from eld_jax.errors import reading
@@ -47,31 +47,41 @@ class Embedded(NamedTuple):
         return Embedded(*(each[rows] for each in self))
 
 
-def as_rows(ids: pa.StringArray, features: np.ndarray, thumbnails: np.ndarray) -> pa.RecordBatch:
-    vectors = pa.FixedSizeListArray.from_arrays(features.ravel(), features.shape[1])
-    return pa.record_batch({"id": ids, EMBEDDING: vectors, THUMBNAIL: as_binary(thumbnails)})
+def as_rows(ids: pa.StringArray, features: np.ndarray, pixels: np.ndarray) -> pa.RecordBatch:
+    lists = pa.FixedSizeListArray.from_arrays(features.ravel(), features.shape[1])
+    return pa.record_batch({"id": ids, EMBEDDING: lists, THUMBNAIL: as_binary(pixels)})
+
+
+def vectors(batch: pa.RecordBatch) -> Float32[np.ndarray, "n d"]:
+    return batch[EMBEDDING].flatten().to_numpy().reshape(len(batch), -1)
+
+
+def thumbnails(batch: pa.RecordBatch) -> UInt8[np.ndarray, "n 64 64"]:
+    return as_numpy(batch[THUMBNAIL], np.uint8, SIDE, SIDE)
 
 
 class Embeddings(NamedTuple):
-    """By one encoder. `read` gives the batches that hold any of some sorted keys of ids."""
+    """By one encoder.
+
+    Attributes:
+        read: The batches that hold any of some sorted keys of ids, with at least these columns.
+    """
 
     origin: EncoderOrigin
-    read: Callable[[Keys], Iterable[pa.RecordBatch]]
+    read: Callable[[Keys, list[str]], Iterable[pa.RecordBatch]]
 
     @classmethod
     def of(cls, origin: EncoderOrigin, batches: Iterable[pa.RecordBatch]) -> "Embeddings":
-        return cls(origin, lambda _: batches)
+        return cls(origin, lambda *_: batches)
 
-    def fill(self, embedded: Embedded, ids: Keys) -> Bool[np.ndarray, " n"]:
-        """Write each id's embedding in its row. Returns which had one."""
-        ordered, is_found = ids[order := np.argsort(ids)], np.zeros(len(ids), bool)
-        for batch in self.read(ordered):
-            is_wanted = among(keys := id_keys(batch["id"]), ordered)
-            is_found[rows := order[ordered.searchsorted(keys[is_wanted])]] = True
-            vectors = batch[EMBEDDING].flatten().to_numpy().reshape(len(batch), -1)
-            embedded.features[rows] = vectors[is_wanted]
-            embedded.thumbnails[rows] = as_numpy(batch[THUMBNAIL], np.uint8, SIDE, SIDE)[is_wanted]
-        return is_found
+    def blocks(self, ids: Keys, columns: list[str]) -> Iterator[tuple[np.ndarray, pa.RecordBatch]]:
+        """Those that it has of these ids, with their places among them."""
+        ordered = ids[order := np.argsort(ids)]
+        for batch in self.read(ordered, ["id", *columns]):
+            if (is_wanted := among(keys := id_keys(batch["id"]), ordered)).any():
+                own = batch.select(columns)
+                places = order[ordered.searchsorted(keys[is_wanted])]
+                yield places, own if is_wanted.all() else own.filter(is_wanted)
 
 
 class _Description(files.Versioned, frozen=True, kw_only=True):
@@ -102,8 +112,8 @@ def stored(of_table: Path) -> tuple[Embeddings, ...]:
     return tuple(Embeddings(o, partial(_read, path)) for o, path in folders(of_table).items())
 
 
-def _read(folder: Path, wanted: Keys) -> Iterator[pa.RecordBatch]:
+def _read(folder: Path, wanted: Keys, columns: list[str]) -> Iterator[pa.RecordBatch]:
     for part in table.parts(folder):
         if among(table.part_keys(part), wanted).any():
             with table.advising_a_rerun():
-                yield from table.read_part(part).to_batches()
+                yield from table.read_part(part, columns).to_batches()

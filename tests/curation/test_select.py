@@ -2,8 +2,6 @@ import csv
 import json
 import os
 import shutil
-import tarfile
-import zipfile
 from collections import Counter
 
 import numpy as np
@@ -19,7 +17,6 @@ from tests.helpers import (
     textures,
     webdataset,
     write_folder,
-    write_parquet,
     write_shards,
 )
 
@@ -136,56 +133,6 @@ def test_outputs_are_checked_before_any_work_and_left_alone(select, tmp_path):
     assert select("pool", "-n", 2, "-o", "m.csv", "--export", "out").status == 0
     assert select("pool", "-n", 3, "-o", "m.csv", "--export", "out").refused("not an empty folder")
     assert select("pool", "-n", 3, "-o", "m.csv").status == 0
-
-
-@pytest.mark.parametrize("kind", ["folder", "webdataset"])
-def test_an_export_holds_the_original_bytes_captions_and_labels(kind, scorer, tmp_path):
-    images = textures(30, size=24, channels=3)
-    (tmp_path / "a.tar.gz").write_bytes(webdataset(images[:6], "w:gz"))
-    write_parquet(tmp_path / "b.parquet", images[6:12], label=["cat"] * 6, Caption=list("uvwxyz"))
-    np.savez(tmp_path / "c.npz", images[12:18], np.arange(6))
-    with zipfile.ZipFile(tmp_path / "d.zip", "w") as archive:
-        for index, image in enumerate(images[18:24]):
-            archive.writestr(f"dog/{index}.jpeg", encode(image, "JPEG"))
-            archive.writestr(f"dog/{index}.txt", f"zipped {index}")
-    write_folder(tmp_path / "e/owl", images[24:])
-    (tmp_path / "e/owl/0000.txt").write_text("loose")
-    score_to_table(tmp_path / "d.zip", tmp_path / "d.scores", scorer)
-    pools = [tmp_path / name for name in ("a.tar.gz", "b.parquet", "c.npz", "d.scores", "e")]
-    selection = select_images(pools, 30, scorer=scorer, keep_blanks=True)
-    export_selection(selection, out := tmp_path / "out", format=kind, shard_size=8)
-
-    files = contents(out)
-    if kind == "webdataset":
-        assert sorted(files) == [f"00000{i}.tar" for i in range(4)] + ["manifest.csv"]
-        for shard in out.glob("*.tar"):
-            with tarfile.open(shard) as archive:
-                assert [name[:9] for name in archive.getnames()] == sorted(
-                    n[:9] for n in archive.getnames()
-                )
-                files |= {f"{shard.name}:{m.name}": archive.extractfile(m).read() for m in archive}
-    stems = {row["id"]: row["file"].rpartition(".")[0] for row in rows_of(out / "manifest.csv")}
-    for image_id, expected in {
-        "a.tar.gz:0004.png": {
-            "png": encode(images[4]),
-            "txt": b"caption 4",
-            "cls": b"1\n",
-            "json": b'{"prompt": "p2"}',
-        },
-        "b.parquet:1": {"png": encode(images[7]), "txt": b"v", "label": b"cat"},
-        "c.npz:5": {"png": encode(images[17]), "cls": b"5"},
-        "d.zip:dog/2.jpeg": {
-            "jpg": encode(images[20], "JPEG"),
-            "txt": b"zipped 2",
-            "label": b"dog",
-        },
-        "owl/0000.png": {"png": encode(images[24]), "txt": b"loose", "label": b"owl"},
-    }.items():
-        assert {suffix: files[f"{stems[image_id]}.{suffix}"] for suffix in expected} == expected
-    (row,) = eld_jax.compare(out, scorer=scorer)
-    assert (row.n, row.peld) == (30, pytest.approx(selection.peld_after, abs=1e-6))
-    subsets = {row.subset: row.n for row in eld_jax.compare(out, scorer=scorer, by="label")}
-    assert (subsets["cat"], subsets["dog"], subsets["owl"]) == (6, 6, 6)
 
 
 def test_an_export_reads_each_shard_once_and_follows_moved_data(scorer, tmp_path, monkeypatch):

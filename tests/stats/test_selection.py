@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import optimize, sparse
 
-from eld_jax import InputError, mix, peld, select
-from eld_jax.stats.selection import coverage, mixing
+from eld_jax import InputError, mix, mix_sources, peld, select
+from eld_jax.stats.selection import shortfalls
 from eld_jax.stats.selection.limits import Limit, within_limits
 from eld_jax.stats.selection.picking import pick
 from eld_jax.stats.selection.shares import apportion
@@ -196,8 +196,7 @@ def test_the_mixture_is_scipys_optimum(seed):
     assert (weights >= 0).all()
     assert (weights <= most + 1e-7).all()
     assert peld_of(weights) == pytest.approx(best, abs=5e-5)
-    reported = mixing.mixture_peld(mixing.source_shares(sources, reference), np.float32(weights))
-    assert float(reported) == pytest.approx(best, abs=5e-5)
+    assert mix_sources(sources, n, reference=reference).peld == pytest.approx(best, abs=5e-5)
     assert weights[0] == pytest.approx(weights[-1], abs=0.02)
 
 
@@ -211,17 +210,17 @@ def test_a_planted_mixture_is_recovered_and_its_intervals_are_of_the_right_size(
     sources, reference = draw(30_000)
     np.testing.assert_allclose(jax.jit(mix)(sources, reference=reference), planted, atol=0.02)
     found = np.array([mix(s, reference=r) for s, r in (draw(250) for _ in range(40))])
-    shares = mixing.source_shares(*draw(250))
-    low, high = mixing.weight_intervals(shares, np.full(4, 250), np.ones(4, np.float32)).T
+    sources, reference = draw(250)
+    low, high = np.transpose([*mix_sources(sources, reference=reference).weight_intervals.values()])
     np.testing.assert_allclose((high - low)[:3], 3.92 * found.std(axis=0)[:3], rtol=0.4)
 
 
-def test_bands_that_the_pool_lacks(rng):
-    reference = np.arange(1000.0)
-    low, outside = np.linspace(0.001, 0.299, 600), np.ones(500)
-    high = np.linspace(0.601, 0.899, 60)
-    assert coverage.uncovered_bands([low, high, outside], reference) == [(30, 60), (90, 100)]
-    assert coverage.shortfalls(np.concatenate([low, high, outside]), 400, reference) == [
-        (30, 100, 220)
-    ]
-    assert coverage.uncovered_bands([np.array([0.25, 0.75])], np.array([0.0, 1])) == []
+def test_bands_that_the_pool_lacks():
+    def counts(ranks):
+        return np.bincount(np.round(2000 * ranks).astype(int), minlength=2001)
+
+    real = counts((np.arange(1000) + 0.5) / 1000)
+    sources = np.linspace(0.001, 0.299, 600), np.linspace(0.601, 0.899, 60), np.ones(500)
+    assert shortfalls.uncovered_bands([*map(counts, sources)], real) == [(30, 60), (90, 100)]
+    assert shortfalls.shortfalls(sum(map(counts, sources)), 400, real) == [(30, 100, 220)]
+    assert shortfalls.uncovered_bands([np.array([0, 1, 0, 1, 0])], np.array([0, 1, 0, 1, 0])) == []

@@ -78,6 +78,11 @@ def area_to_diagonal(shares: Shares) -> Scalar:
     return xp.mean(xp.where(gap >= width / 2, gap, gap**2 / width + width / 4))
 
 
+def peld_of_masses(masses: Float[np.ndarray, " 2*m+1"]) -> float:
+    """From how much of a set has each doubled rank."""
+    return float(area_to_diagonal(masses.cumsum()[:-1] / masses.sum()))
+
+
 def _eld(x: Energies, y: Reference) -> Scalar:
     return sorted_eld(sort(x), sort(y))
 

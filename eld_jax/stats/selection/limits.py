@@ -46,11 +46,9 @@ def within_limits(
     """The ranks stay as `even` as they can, or else as near as they can to those of `chosen`."""
     if all(limit.holds(chosen) for limit in limits):
         return chosen
-    shape = [len(limit.low) for limit in limits]
-    groups, group = _compact(np.ravel_multi_index([limit.codes for limit in limits], shape))
-    if len(groups) > MAX_GROUPS:
-        raise InputError(f"caps and quotas work for up to {MAX_GROUPS:,} pairs of source and label")
-    bands = int(np.clip(_CELLS // len(groups), _MIN_BANDS, _MAX_BANDS))
+    codes_of_groups, group = groups_of(limits)
+    group_count = len(codes_of_groups[0])
+    bands = int(np.clip(_CELLS // group_count, _MIN_BANDS, _MAX_BANDS))
     band = np.minimum(ranks * bands, bands - 1).astype(np.int32)
     # A cell's images are all chosen, and can be dropped, or all not, and can be added.
     cells, cell = _compact((group * bands + band) * 2 + chosen)
@@ -64,9 +62,9 @@ def within_limits(
     )
     # A cell counts in one row for its band, and in one for each limit.
     rows, lows, highs = [cell_band], [wanted], [wanted]
-    for limit, codes in zip(limits, np.unravel_index(groups[cell_group], shape), strict=True):
+    for limit, codes in zip(limits, codes_of_groups, strict=True):
         counts = np.bincount(limit.codes[chosen], minlength=len(limit.low))
-        rows.append(codes + sum(map(len, lows)))
+        rows.append(codes[cell_group] + sum(map(len, lows)))
         lows.append(limit.low - counts)
         highs.append(limit.high - counts)
     lots = 1 + np.random.default_rng(seed).random(len(cells)) / 10
@@ -77,6 +75,15 @@ def within_limits(
     changing, own = _compact(cell[members])
     swapped[members] ^= pick(own, swaps[changing], seed + 1)
     return swapped
+
+
+def groups_of(limits: Sequence[Limit]) -> tuple[tuple[np.ndarray, ...], Int[np.ndarray, " p"]]:
+    """Images that share all their codes are a group. Each group's codes, and each image's group."""
+    shape = [len(limit.low) for limit in limits]
+    groups, group = _compact(np.ravel_multi_index([limit.codes for limit in limits], shape))
+    if len(groups) > MAX_GROUPS:
+        raise InputError(f"caps and quotas work for up to {MAX_GROUPS:,} pairs of source and label")
+    return np.unravel_index(groups, shape), group
 
 
 def _compact(codes: Int[np.ndarray, " p"]) -> tuple[Int[np.ndarray, " k"], Int[np.ndarray, " p"]]:

@@ -8,7 +8,16 @@ from jaxtyping import Bool, Float, Int
 
 from eld_jax.arguments import as_array, checked
 from eld_jax.errors import InputError
-from eld_jax.stats.arrays import Array, is_traced, iterate, namespace, run_minimum, sort, tally
+from eld_jax.stats.arrays import (
+    Array,
+    is_traced,
+    iterate,
+    namespace,
+    run_minimum,
+    sort,
+    tally,
+    where_true,
+)
 from eld_jax.stats.bits import Seed
 from eld_jax.stats.distances.wasserstein import doubled_ranks
 from eld_jax.stats.samples import Energies, Reference, on_samples
@@ -62,8 +71,7 @@ def _positions(
         chosen = lowest(x, n, seed)
     else:
         chosen = BY_RANK[method](doubled_ranks(x, sort(y)), y.size, n, seed)
-    xp = namespace(chosen)
-    return (np.flatnonzero(chosen) if xp is np else xp.flatnonzero(chosen, size=n)).astype(np.int32)
+    return where_true(chosen, n)
 
 
 def _quantile(doubled: Int[Array, " p"], m: int, n: int, seed: Seed) -> Chosen:

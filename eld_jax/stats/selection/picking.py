@@ -10,7 +10,7 @@ _MIXING_ROUNDS = 3
 _MAX_COUNTERS = 2**22
 
 
-def _lots(size: int, seed: Seed, xp: Array) -> UInt32[Array, " size"]:
+def draw_lots(size: int, seed: Seed, xp: Array) -> UInt32[Array, " size"]:
     """Random numbers that all differ, as every step can be undone."""
     lots = xp.arange(size, dtype=xp.uint32)
     for offset, multiplier in random_bits(seed, (_MIXING_ROUNDS, 2)):
@@ -27,7 +27,7 @@ def pick(cells: Int[Array, " p"], take: Int[Array, " c"], seed: Seed) -> Bool[Ar
     """
     xp = namespace(cells, take, seed)
     bits = next((b for b in (8, 4, 2) if take.size << b <= _MAX_COUNTERS), 1)
-    all_lots, all_cells = _lots(cells.size, seed, xp), xp.asarray(cells, xp.int32)
+    all_lots, all_cells = draw_lots(cells.size, seed, xp), xp.asarray(cells, xp.int32)
     lots, cells, is_undecided = all_lots, all_cells, None
     threshold, wanted = xp.zeros(take.size, xp.uint32), take
     for shift in range(32 - bits, -1, -bits):

@@ -4,11 +4,14 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Int
 
 _BANDS = 20
 # A source covers a band if it has this much of the share that real images have there.
 _COVERING = 0.2
+
+# How many images have each doubled rank. The reference's are even, unless it is tiny or has ties.
+Counts = Int[np.ndarray, " 2*m+1"]
 
 
 class Shortfall(NamedTuple):
@@ -19,11 +22,10 @@ class Shortfall(NamedTuple):
     missing: int
 
 
-def _band_counts(ranks: Float[np.ndarray, " n"]) -> Int[np.ndarray, " bands"]:
+def _by_band(counts: Counts) -> np.ndarray:
     """Images outside the reference's whole range are in no band."""
-    counts = np.bincount((ranks * _BANDS).astype(np.int8), minlength=_BANDS + 1)[:_BANDS]
-    counts[0] -= np.count_nonzero(ranks == 0)
-    return counts
+    bands = np.arange(1, len(counts) - 1) * _BANDS // (len(counts) - 1)
+    return np.bincount(bands, counts[1:-1], _BANDS)
 
 
 def _runs(is_in: np.ndarray) -> list[tuple[int, int]]:
@@ -31,26 +33,15 @@ def _runs(is_in: np.ndarray) -> list[tuple[int, int]]:
     return list(zip(edges[::2], edges[1::2], strict=True))
 
 
-def _real_shares(reference: Float[np.ndarray, " m"]) -> Float[np.ndarray, " bands"]:
-    """A twentieth each, unless the reference is tiny or has ties."""
-    _, counts = np.unique(reference, return_counts=True)
-    ranks = (counts.cumsum() - counts / 2) / len(reference)
-    return _band_counts(np.repeat(ranks, counts)) / len(reference)
-
-
-def uncovered_bands(
-    ranks: Sequence[Float[np.ndarray, " _"]], reference: Float[np.ndarray, " m"]
-) -> list[tuple[int, int]]:
-    """The percentile ranges that no source covers, from each source's ranks."""
-    best = np.max([_band_counts(each) / len(each) for each in ranks], axis=0)
-    runs = _runs(best < _COVERING * _real_shares(reference))
+def uncovered_bands(sources: Sequence[Counts], real: Counts) -> list[tuple[int, int]]:
+    """The percentile ranges that no source covers."""
+    best = np.max([_by_band(each) / each.sum() for each in sources], axis=0)
+    runs = _runs(best < _COVERING * _by_band(real) / real.sum())
     return [(100 * start // _BANDS, 100 * stop // _BANDS) for start, stop in runs]
 
 
-def shortfalls(
-    ranks: Float[np.ndarray, " p"], n: int, reference: Float[np.ndarray, " m"]
-) -> list[Shortfall]:
-    missing = np.floor(n * _real_shares(reference)) - _band_counts(ranks)
+def shortfalls(pool: Counts, n: int, real: Counts) -> list[Shortfall]:
+    missing = n * _by_band(real) // real.sum() - _by_band(pool)
     return [
         Shortfall(100 * start // _BANDS, 100 * stop // _BANDS, int(missing[start:stop].sum()))
         for start, stop in _runs(missing > 0)

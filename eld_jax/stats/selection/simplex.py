@@ -8,16 +8,15 @@ import numpy as np
 from jaxtyping import Array, Float
 
 Weights = Float[Array, " k"]
-# Its value at some weights, and its gradient and Hessian, at a softness that falls towards zero.
+# Its value at some weights, at a softness that falls towards zero.
 Value = Callable[[Weights, Array], Float[Array, ""]]
-Derivatives = Callable[[Weights, Array], tuple[Weights, Float[Array, "k k"]]]
 
 _SOFTNESS = np.geomspace(0.1, 3e-6, 80, dtype=np.float32)
 _STEP_SIZES = np.append(0.6 ** np.arange(15), 0).astype(np.float32)
 _SLACK = 1e-6
 
 
-def minimise(value: Value, derivatives: Derivatives, most: Weights) -> Weights:
+def minimise(value: Value, most: Weights) -> Weights:
     """Newton's method inside log barriers at 0 and `most`, which fade.
 
     Where several answers are equally good it gives the central one, so equal sources weigh equally.
@@ -27,7 +26,7 @@ def minimise(value: Value, derivatives: Derivatives, most: Weights) -> Weights:
 
     def step(weights: Weights, softness: Array) -> tuple[Weights, None]:
         barrier, room = softness / count, ceiling - weights
-        gradient, hessian = derivatives(weights, softness)
+        gradient, hessian = (of(value)(weights, softness) for of in (jax.grad, jax.hessian))
         gradient += barrier * (1 / room - 1 / weights)
         diagonal = jnp.diag(hessian) + barrier * (1 / room**2 + 1 / weights**2)
         scale = jax.lax.rsqrt(diagonal)
