@@ -17,7 +17,7 @@ from scipy import stats
 import eld_jax
 from eld_jax.cli import runner
 from eld_jax.files import write_atomically
-from experiments.stand_ins import write_stand_ins
+from experiments.stand_ins import write_stand_in_clones, write_stand_ins
 
 Scale = Literal["quick", "small", "full"]
 Value = TypeVar("Value")
@@ -33,6 +33,7 @@ class Study:
     seed: int
     output: Path
     given_data: Path
+    given_clones: Path = Path("../clones")
 
     @property
     def root(self) -> Path:
@@ -48,6 +49,17 @@ class Study:
                 f"{self.given_data} is not a folder; give the public data with --data"
             )
         return self.given_data
+
+    @cached_property
+    def clones(self) -> Path:
+        """The folder of the larger data's repositories."""
+        if self.scale == "quick":
+            return write_stand_in_clones(self.root / "clones")
+        if not self.given_clones.is_dir():
+            raise eld_jax.InputError(
+                f"{self.given_clones} is not a folder; give the cloned data sets with --clones"
+            )
+        return self.given_clones
 
     @property
     def real_images(self) -> str | Path:
@@ -104,9 +116,10 @@ def command(experiment: Callable[[Study], None]) -> None:
         seed: int = 0,
         output: Path = typer.Option(Path("runs/experiments"), "--output", "-o"),  # noqa: B008
         data: Path = Path("../shared/data"),
+        clones: Path = Study.given_clones,
     ) -> None:
         """quick is a trial on made-up data, small suits a CPU, and full is the paper's scale."""
-        experiment(Study(scale, seed, output.resolve(), data))
+        experiment(Study(scale, seed, output.resolve(), data, clones))
 
     app = runner.make_app()
     app.command()(main)

@@ -4,6 +4,7 @@ import gzip
 import io
 import json
 import struct
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -17,16 +18,33 @@ from scipy import ndimage
 from eld_jax.nn.resnet import ResNet
 
 _COUNT = 40
+_CLONES = {
+    "IMagenet/tiny-imagenet-200/train": 128,
+    "intel-image-classification/datasets/seg_train": 16,
+    **{f"CIFAR-{n}/{part}": 32 for n in ("10-images", "100-dataset") for part in ("train", "test")},
+}
+
+
+def _textures(rng: np.random.Generator, side: int, count: int = _COUNT) -> np.ndarray:
+    fields = ndimage.gaussian_filter(rng.normal(size=(count, side, side, 3)), (0, 1, 1, 0))
+    return np.uint8((128 + np.exp(rng.uniform(2, 6, (count, 1, 1, 1))) * fields).clip(0, 255))  # type: ignore[return-value]
+
+
+def write_stand_in_clones(folder: Path) -> Path:
+    rng = np.random.default_rng(1)
+    for name, count in _CLONES.items():
+        for index, image in enumerate(
+            () if (folder / name).exists() else _textures(rng, 32, count)
+        ):
+            (of_label := folder / name / str(index % 2)).mkdir(parents=True, exist_ok=True)
+            Image.fromarray(image).save(of_label / f"{index}.png")
+    return folder
 
 
 def write_stand_ins(folder: Path) -> Path:
     if (folder / "resnet/config.json").exists():
         return folder
-    rng = np.random.default_rng(0)
-
-    def textures(side: int, count: int = _COUNT) -> np.ndarray:
-        fields = ndimage.gaussian_filter(rng.normal(size=(count, side, side, 3)), (0, 1, 1, 0))
-        return np.uint8((128 + np.exp(rng.uniform(2, 6, (count, 1, 1, 1))) * fields).clip(0, 255))  # type: ignore[return-value]
+    textures = partial(_textures, np.random.default_rng(0))
 
     def encoded(image: np.ndarray) -> bytes:
         Image.fromarray(image).save(stream := io.BytesIO(), "PNG")
@@ -55,7 +73,7 @@ def write_stand_ins(folder: Path) -> Path:
     np.savez(folder / "small/cifar10-lossless.npz", textures(32))
     digits = b"\0\0\x08\x03" + struct.pack(">3I", _COUNT, 28, 28) + textures(28)[..., 0].tobytes()
     (folder / "small/t10k-images-idx3-ubyte.gz").write_bytes(gzip.compress(digits))
-    words = " ".join(rng.choice(["the", "cat", "sat", "on", "a", "mat"], 1500))
+    words = " ".join(np.random.default_rng(0).choice(["the", "cat", "sat", "on", "a", "mat"], 1500))
     (folder / "small/text8-like.txt.gz").write_bytes(gzip.compress(words.encode()))
     write_random_resnet(folder / "resnet")
     return folder

@@ -49,7 +49,7 @@ def _encode(
     return model(_centre(pixels, side), statistics)[1:]
 
 
-class _Frozen:
+class Frozen:
     """Every network's batch normalisation is measured on the same labelled training images."""
 
     def __init__(self, model: Encoder, train: Labelled, side: int):
@@ -101,7 +101,7 @@ def evaluate(
     model: Encoder, data: Benchmark, recipe: Recipe, seed: int, checkpoints: Path
 ) -> Accuracies:
     side, labels = recipe.tuning_view.side, data.train.labels
-    frozen = _Frozen(model, data.train, side)
+    frozen = Frozen(model, data.train, side)
     features = frozen.features(data.train.images)
     mean, deviation = features.mean(axis=0), features.std(axis=0) + 1e-6
     features -= mean
@@ -118,7 +118,7 @@ def evaluate(
     model, head = optimise(
         objective, (model, head), None, data.train, recipe.fine_tuning, seed, folder
     ).model
-    frozen = _Frozen(model, data.train, side)
+    frozen = Frozen(model, data.train, side)
     clean, *corrupted = (
         _accuracy(head, frozen.features(x), y) for x, y in (data.test, *data.corrupted)
     )

@@ -111,10 +111,33 @@ class ConvNet(nnx.Module):
 
 
 def _convolve(x: Array, layer: Dense, stride: int) -> Array:
-    """As one matrix product, whose gradient a CPU takes several times faster."""
     kernel = layer.kernel[...].reshape(3, 3, x.shape[-1], -1)
-    usual = Arithmetic(products=jax.lax.Precision.DEFAULT)
-    return as_product(x, kernel, usual, stride) + layer.bias[...][None, None]
+    if x.shape[-1] > 3:
+        out = _with_quick_gradient(x, kernel, stride)
+    else:  # A CPU takes so few channels faster as one matrix product.
+        out = as_product(x, kernel, Arithmetic(products=jax.lax.Precision.DEFAULT), stride)
+    return out + layer.bias[...][None, None]
+
+
+def _direct(x: Array, kernel: Array, stride: int) -> Array:
+    return jax.lax.conv_general_dilated(
+        x, kernel, (stride, stride), [(1, 1)] * 2, dimension_numbers=("NHWC", "HWIO", "NHWC")
+    )
+
+
+def _gradients(stride: int, saved: tuple[Array, Array], grad: Array) -> tuple[Array, Array]:
+    """A product for each tap spares a CPU the transposes of XLA's own kernel gradient."""
+    x, kernel = saved
+    (h, w), padded = x.shape[1:3], jnp.pad(x, [(0, 0), (1, 1), (1, 1), (0, 0)])
+    taps = (padded[:, i : i + h : stride, j : j + w : stride] for i, j in np.ndindex(3, 3))
+    rows = grad.reshape(-1, grad.shape[-1])
+    of_kernel = jnp.stack([tap.reshape(len(rows), -1).T @ rows for tap in taps])
+    (of_x,) = jax.linear_transpose(lambda x: _direct(x, kernel, stride), x)(grad)
+    return of_x, of_kernel.reshape(kernel.shape)
+
+
+_with_quick_gradient = jax.custom_vjp(_direct, nondiff_argnums=(2,))
+_with_quick_gradient.defvjp(lambda x, k, stride: (_direct(x, k, stride), (x, k)), _gradients)
 
 
 @dataclass(frozen=True)
