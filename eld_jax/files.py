@@ -99,10 +99,16 @@ def _half_moved(folder: Path) -> list[str]:
     return os.fsdecode(listed.read_bytes()).split("/") if listed.is_file() else []
 
 
-def _take_back(folder: Path) -> None:
+def remove(path: Path) -> None:
+    shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
+
+
+def _take_back(folder: Path, hidden: Path) -> None:
     for name in set(_half_moved(folder)).intersection(os.listdir(folder)):
-        path = folder / name
-        shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
+        if hidden.is_dir() and not os.path.lexists(hidden / name):
+            (folder / name).rename(hidden / name)
+        else:
+            remove(folder / name)
     (folder / _MOVING).unlink(missing_ok=True)
 
 
@@ -126,28 +132,37 @@ def require_vacant(folder: Path) -> None:
 
 
 @contextmanager
-def filling(folder: Path, last: str = "") -> Iterator[Path]:
+def filling(folder: Path, last: str = "", notes: str = "") -> Iterator[Path]:
     """A hidden folder inside a vacant one. Its content moves up once it is whole, `last` last.
 
     If the move is stopped, what has moved is taken back: at once, or by the next run.
+
+    Args:
+        notes: The name of a subfolder in which the work keeps track of itself. It is not moved.
+            While it holds anything, a stopped run leaves its work for the next with that name.
     """
     require_vacant(folder)
     is_new, hidden = not folder.exists(), folder / f".eld{_PARTIAL_SUFFIX}"
+
+    def tidy() -> None:
+        _take_back(folder, hidden)
+        if not (notes and any((hidden / notes).glob("*"))):
+            shutil.rmtree(hidden, ignore_errors=True)
+
     with hold(folder):
         require_vacant(folder)
         try:
-            _take_back(folder)
-            shutil.rmtree(hidden, ignore_errors=True)  # That of a killed run.
-            hidden.mkdir()
+            tidy()
+            (hidden / notes).mkdir(parents=True, exist_ok=True)
             yield hidden
-            names = sorted(os.listdir(hidden), key=last.__eq__)
+            names = sorted(filter(notes.__ne__, os.listdir(hidden)), key=last.__eq__)
             write_atomically(folder / _MOVING, os.fsencode("/".join(names)))
             for name in names:
                 (hidden / name).rename(folder / name)
             (folder / _MOVING).unlink()
-        finally:
-            _take_back(folder)
             shutil.rmtree(hidden, ignore_errors=True)
+        finally:
+            tidy()
             (folder / _LOCK).unlink(missing_ok=True)
             if is_new and not os.listdir(folder):
                 folder.rmdir()

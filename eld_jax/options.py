@@ -7,7 +7,7 @@ TrainingPrecision = Literal["auto", "float32", "tensorfloat32", "bfloat16"]
 Resize = Literal["box", "bicubic"]
 ScoreKind = Literal["energy", "logp"]
 SelectionMethod = Literal["quantile", "histogram", "uniform", "top-likelihood", "fid"]
-ExportFormat = Literal["folder", "webdataset"]
+ExportFormat = Literal["folder", "webdataset", "parquet", "arrayrecord"]
 ValueRange = tuple[float, float]
 
 # Samplers overshoot their range. An image is in another range if over `BULK_SHARE` of its values

@@ -27,8 +27,12 @@ def select(
     ] = "quantile",
     export: Annotated[str | None, typer.Option(help="Copy the images to this new folder.")] = None,
     export_format: Annotated[
-        ExportFormat, typer.Option(help="Loose files, or tar shards.")
+        ExportFormat, typer.Option(help="Loose files, or shards of one of these kinds.")
     ] = "folder",
+    export_size: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="N", help="Shrink each exported image's short side to this."),
+    ] = None,
     shard_size: Annotated[int, typer.Option(min=1, help="Images in each exported shard.")] = 10_000,
     by: flags.By = None,
     cap: Annotated[
@@ -56,7 +60,7 @@ def select(
     scoring: flags.Scoring,
 ) -> None:
     """Pick the images that best cover real images' energies."""
-    from eld_jax.curation.export import exporting
+    from eld_jax.curation.export import ExportOptions, exporting
     from eld_jax.curation.manifest import check_manifest_path, write_manifest
     from eld_jax.curation.selecting import select_images
     from eld_jax.files import as_output, require_vacant
@@ -68,6 +72,8 @@ def select(
         for file in filter(None, (manifest, output.report)):
             if Path(export).resolve().is_relative_to(Path(file).resolve()):
                 raise InputError(f"{file} cannot be both a file and the folder of the export")
+    elif export_size is not None:
+        raise InputError("--export-size needs --export, the folder to which the images are copied")
     is_equal = [each.strip().lower() for each in quota or []] == ["equal"]
     selection = select_images(
         pools,
@@ -87,7 +93,8 @@ def select(
     with ExitStack() as at_end:
         place: Callable[[str], Path] = Path
         if export is not None:  # It appears last, so that a stopped command can be run again.
-            waiting = exporting(selection, export, export_format, shard_size, reading.seed)
+            how = ExportOptions(export_format, export_size, shard_size, reading.seed)
+            waiting = exporting(selection, export, how)
             place = partial(_while_waiting, Path(export).resolve(), at_end.enter_context(waiting))
         write_manifest(selection.manifest(), place(manifest))
         output.write_report(selection, reading.seed, place)

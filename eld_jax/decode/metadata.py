@@ -1,5 +1,7 @@
 """What surrounds a picture's pixels. Damage to it does not make the picture unusable."""
 
+from collections.abc import Iterator
+
 from PIL import ExifTags, Image
 
 from eld_jax.decode import png
@@ -37,13 +39,20 @@ def without_metadata(data: bytes, format_name: str) -> bytes:
         return png.without_metadata(data)
     if format_name != "JPEG":
         return data
-    parts, start = [data[:2]], 2
-    while start + 4 <= len(data) and data[start] == 0xFF and data[start + 1] != _START_OF_SCAN:
-        segment = data[start : (start := start + 2 + int.from_bytes(data[start + 2 : start + 4]))]
+    parts, end = [data[:2]], 2
+    for start, end in jpeg_segments(data):
+        segment = data[start:end]
         is_remark = segment[1] in _REMARKS or (segment[1] in _COLOURING and len(segment) < 16)
         if not is_remark or _is_readable_exif(segment[4:]):
             parts.append(segment)
-    return b"".join([*parts, data[start:]])
+    return b"".join([*parts, data[end:]])
+
+
+def jpeg_segments(data: bytes) -> Iterator[tuple[int, int]]:
+    """The start and end of each that comes before the pixels."""
+    start = 2
+    while start + 4 <= len(data) and data[start] == 0xFF and data[start + 1] != _START_OF_SCAN:
+        yield start, (start := start + 2 + int.from_bytes(data[start + 2 : start + 4]))
 
 
 def _is_readable_exif(content: bytes) -> bool:

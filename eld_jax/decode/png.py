@@ -18,12 +18,20 @@ _TELLING = (b"tRNS", b"eXIf", b"acTL", b"tEXt", b"zTXt", b"iTXt")
 _PIXELS = (b"PLTE", b"tRNS", b"IDAT", b"IEND")
 
 
+def is_gray_or_rgb(data: bytes) -> bool:
+    """With 8 bits, by its header."""
+    if not data.startswith(_START) or len(data) < _FIRST_CHUNK:
+        return False
+    _, _, depth, colour = _HEADER.unpack_from(data, len(_START))
+    return depth == 8 and colour in (_GRAY, _RGB)
+
+
 def plain_png(data: bytes) -> UInt8[np.ndarray, "h w *c"] | None:
     """The pixels of a whole, opaque, 8-bit PNG. None for anything else, which Pillow judges."""
-    if not data.startswith(_START) or len(data) < _FIRST_CHUNK:
+    if not is_gray_or_rgb(data):
         return None
-    width, height, depth, colour = _HEADER.unpack_from(data, len(_START))
-    if depth != 8 or colour not in (_GRAY, _RGB) or width * height > _MAX_PIXELS:
+    width, height, _, _ = _HEADER.unpack_from(data, len(_START))
+    if width * height > _MAX_PIXELS:
         return None
     for kind, _, _ in chunks(data):
         if kind in _TELLING:

@@ -1,6 +1,7 @@
 """What every image source gives: shards, which cut themselves into pieces for the workers."""
 
 import dataclasses
+import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -60,12 +61,15 @@ class Request:
     Attributes:
         most: The images in a piece.
         run: Calls a function in a worker, for a listing that would hold the main process up.
+        unread_from: An image of this many bytes or more, which lies as it is in a local archive,
+            is given as a `Window` and not read.
     """
 
     wanted: Wanted = everything
     most: int = 256
     run: Callable[[Callable[[], Any]], Any] = lambda job: job()
     glance: Glance | None = None
+    unread_from: float = math.inf
 
     def reached(self, share: float) -> None:
         if self.glance:
@@ -207,11 +211,11 @@ class Source:
     def with_shards(self, shards: Sequence[Shard]) -> "Source":
         return dataclasses.replace(self, shards=shards)
 
-    def batches(self) -> Iterator[Batch | Skipped]:
+    def batches(self, request: Request = Request()) -> Iterator[Batch | Skipped]:
         """Read on this thread. A damaged shard gives what it has, then a note of the damage."""
         for shard in self.shards:
             try:
-                yield from (piece() for piece in shard.read(Request()))
+                yield from (piece() for piece in shard.read(request))
             except Unreadable as damage:
                 yield shard.skipped(damage)
 

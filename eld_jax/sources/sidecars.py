@@ -11,7 +11,8 @@ from eld_jax.sources.options import ReadOptions
 MAX_BYTES = 16 * 2**20
 USUAL_SUFFIXES = ("txt", "json", "cls", "label", "caption")
 LABEL_SUFFIXES = ("label", "cls")
-_CAPTIONS = ("txt", "caption", "text", "prompt")
+NO_CLASS = -1
+CAPTIONS = ("txt", "caption", "text", "prompt")
 
 # From a suffix, without its dot, to that file's content.
 Read = Callable[[str], bytes | None]
@@ -43,7 +44,7 @@ def gather(
     """
     columns, metadata = {}, None
     for name in names:
-        content = read(name) or (read("cls") if name == "label" else None)
+        content = _label(read) if name == "label" else read(name) or None
         if content is not None:
             columns[name] = content.decode("utf-8-sig", "backslashreplace").strip()
             continue
@@ -55,6 +56,14 @@ def gather(
         added = from_record(parsed(files.get("json")) | parsed(record))
         files = added | files | {"json": added["json"]} if added else files
     return Gathered(columns, files)
+
+
+def _label(read: Read) -> bytes | None:
+    """An export gives a sample that has no label an empty `.label`, and the class -1."""
+    if label := read("label"):
+        return label
+    number = read("cls")
+    return b"" if label is not None and number == b"%d" % NO_CLASS else number
 
 
 def parsed(content: bytes | None) -> dict[str, Any]:
@@ -84,7 +93,12 @@ def from_records(columns: Mapping[str, Sequence[Any]]) -> list[dict[str, bytes]]
 def from_record(record: Mapping[str, Any]) -> dict[str, bytes]:
     """A table's other columns as a JSON file, and its caption as a text file too."""
     files = {"json": json.dumps(dict(record), default=as_text).encode()} if record else {}
-    by_name = {name.lower(): value for name, value in record.items() if isinstance(value, str)}
-    if caption := next(filter(None, map(by_name.get, _CAPTIONS)), None):
-        files["txt"] = caption.encode(errors="backslashreplace")
+    if caption := caption_in(record):
+        files["txt"] = caption
     return files
+
+
+def caption_in(record: Mapping[str, Any]) -> bytes:
+    """Empty if it has none."""
+    by_name = {name.lower(): value for name, value in record.items() if isinstance(value, str)}
+    return next(filter(None, map(by_name.get, CAPTIONS)), "").encode(errors="backslashreplace")

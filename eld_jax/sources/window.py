@@ -3,7 +3,7 @@
 import io
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
-from typing import IO, Any
+from typing import IO, Any, TypeGuard
 
 from eld_jax.sources.remote import RemotePath
 
@@ -30,6 +30,10 @@ class Window:
     @property
     def name(self) -> str:
         return PurePosixPath(self.title).name
+
+    def read_bytes(self) -> bytes:
+        with self.open() as stream:
+            return stream.read(self.size)
 
     def open(self, mode: str = "rb") -> IO[bytes]:
         if isinstance(self.within, bytes):
@@ -68,6 +72,6 @@ class _Span(io.RawIOBase):
 Place = Path | RemotePath | Window
 
 
-def is_local(place: Place) -> bool:
+def is_local(place: Place) -> TypeGuard[Path | Window]:
     """Whether any process can read any part of it cheaply."""
     return not isinstance(place, RemotePath)

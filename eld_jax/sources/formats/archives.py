@@ -1,9 +1,11 @@
 """What tar and zip archives share: a list of their images, from which workers read any part."""
 
+import math
 import posixpath
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
@@ -93,17 +95,25 @@ class Listing(NamedTuple):
     with_sidecars: int
 
     def pieces(
-        self, file: StoredFile, first_row: int, opener: Opener, options: ReadOptions, ask: Request
+        self,
+        file: StoredFile,
+        first_row: int,
+        opener: Opener,
+        options: ReadOptions,
+        ask: Request,
+        within: Path | Window | None,
     ) -> Iterator[Piece]:
-        """Of its own images."""
+        """Of its own images. `within` is the archive, if each `way` is a start and a size in it."""
         ids = file.ids(self.names)
         chosen = np.flatnonzero(ask.wanted(ids)) if len(ids) else np.empty(0, int)
-        ends, start = np.cumsum(self.sizes[chosen]), 0
+        unread_from = math.inf if within is None else ask.unread_from
+        ends, start = np.cumsum(np.where(self.sizes < unread_from, self.sizes, 0)[chosen]), 0
+        read = partial(_read, opener, within, unread_from, options, file)
         while start < len(chosen):
             fitting = ends.searchsorted(ends[start] + PIECE_BYTES)
             rows = chosen[start : (start := min(fitting, start + ask.most))]
             packed = self.entries.take(rows)
-            yield partial(_read, opener, options, file, first_row + rows, ids.take(rows), packed)
+            yield partial(read, first_row + rows, ids.take(rows), packed)
 
 
 class Archive(NamedTuple):
@@ -187,6 +197,8 @@ class Archive(NamedTuple):
 
 def _read(
     opener: Opener,
+    within: Path | Window | None,
+    unread_from: float,
     options: ReadOptions,
     file: StoredFile,
     offsets: Offsets,
@@ -200,6 +212,8 @@ def _read(
         for entry in entries:
             if isinstance(way := entry.image, str):
                 contents.append(UnusableImage(way))
+            elif within is not None and way[1] >= unread_from:
+                contents.append(Window.onto(within, way[0], way[1], file.name))
             else:
                 contents.append(way if isinstance(way, bytes) else read(way))
             found.append(entry.gather(read, options))

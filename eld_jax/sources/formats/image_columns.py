@@ -109,6 +109,10 @@ def _find(path: Place, schema: pa.Schema, peek: Peek, options: ReadOptions) -> I
         cells = peek(sorted({each.fields[0] for each in columns})) if columns else {}
         return [each for each in columns if each.looks_right(cells[each.fields[0]])]
 
+    def has_values(column: ImageColumn) -> bool:
+        name = column.fields[0]
+        return any(value for cell in peek([name])[name] for value in column.values(cell))
+
     encoded = [each for each in every if each.form in ("bytes", "file")]
     if named := [each for each in encoded if options.column in (each.name, each.fields[0])]:
         return named[0]
@@ -120,6 +124,8 @@ def _find(path: Place, schema: pa.Schema, peek: Peek, options: ReadOptions) -> I
     listed = ", ".join(each.name for each in found)
     if options.column is None:
         found = [each for each in found if not is_derived(each.name)] or found
+        if len(found) > 1:  # A column of other files may be empty in its first rows.
+            found = [e for e in found if _NAMED_AS_IMAGES.search(e.name) or has_values(e)] or found
     elif found and not (found := [each for each in found if each.name == options.column]):
         raise InputError(f"{path} has no image column {options.column!r}; it has {listed}")
     if len(found) > 1:

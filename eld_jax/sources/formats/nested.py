@@ -1,6 +1,7 @@
 """The walk through an archive's listings: its own images, and those of the containers in it."""
 
 import dataclasses
+import math
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
@@ -63,7 +64,12 @@ class Walk:
         self._damage: Unreadable | None = None
 
     def through(
-        self, listing: Listing, opener: Opener, locate: Locate, share: float = 1.0
+        self,
+        listing: Listing,
+        opener: Opener,
+        locate: Locate,
+        share: float = 1.0,
+        within: Path | Window | None = None,
     ) -> Iterator[Piece]:
         """`share` is how much of the archive has been listed with it."""
         self._leave_out(listing.left_out)
@@ -78,7 +84,7 @@ class Walk:
             pa.concat_arrays([listing.names, pa.array(inner, pa.string())])
         )
         own = listing._replace(names=names[: len(listing.names)])
-        yield from own.pieces(self._file, self._row, opener, self._options, self._ask)
+        yield from own.pieces(self._file, self._row, opener, self._options, self._ask, within)
         self._row += len(own.names)
         for number, name in enumerate(names[len(own.names) :].to_pylist()):
             # A glance lists only the start of an inner archive, so its share is what was listed.
@@ -130,9 +136,12 @@ class Walk:
                 return self._ask.wanted(ids)
 
             glance = self._ask.glance and dataclasses.replace(self._ask.glance)
-            for piece in shard.read(dataclasses.replace(self._ask, wanted=counted, glance=glance)):
+            ask = dataclasses.replace(self._ask, wanted=counted, glance=glance)
+            is_planned = lasts and isinstance(window.within, Path)
+            if not is_planned:
+                ask = dataclasses.replace(ask, unread_from=math.inf)
+            for piece in shard.read(ask):
                 part = partial(_as_part_of, piece, self._file, first, label, found)
-                is_planned = lasts and isinstance(window.within, Path)
                 yield part if is_planned else at_hand(part())
 
 

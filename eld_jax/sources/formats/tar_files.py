@@ -44,8 +44,9 @@ def _pieces(
         if unpack is None and is_local(path):
             job = partial(_list_in_place, path, file.size, options, bool(request.glance))
             listings, damage = request.run(job)
+            opener, locate = partial(_opened, path), partial(_at, path)
             for listing, share in listings:
-                yield from walk.through(listing, partial(_opened, path), partial(_at, path), share)
+                yield from walk.through(listing, opener, locate, share, path)
         else:
             stream = TarStream(path, raw, unpack, file.size, options)
             damage = yield from stream.pieces(walk, bool(request.glance))

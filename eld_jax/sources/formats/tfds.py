@@ -252,7 +252,7 @@ class _Reader:
             return {name: [_text(each.get(name)) for each in examples] for name in names}
 
         images = [next(iter(each[self.image].bytes_list.value), None) for each in examples]
-        described = self.file.rows(rows, texts(("label",))["label"])
+        described = self.file.rows(rows, [label or None for label in texts(("label",))["label"]])
         return Batch(described, images, texts(self.columns), from_records(texts(self.metadata)))
 
 
