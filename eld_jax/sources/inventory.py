@@ -151,6 +151,11 @@ def _attach(found: Inventory, names: Sequence[str], files: list[int]) -> None:
         if start == name:
             continue
         chosen = owners.get(start)
+        if chosen == [index] and name.endswith(".npy"):
+            # `a.mask.npy` goes with `a.png`, though it is judged as a file of its own.
+            for owner in owners.get(root := root_of(name), ()):
+                if owner != index:
+                    found.beside.setdefault(owner, {})[name[len(root) + 1 :].lower()] = index
         if chosen is None:
             wider = _by_other_names(found, names) if wider is None else wider
             chosen = wider.get(start)

@@ -50,7 +50,7 @@ def shrunk_mask(
         values = np.asarray(stored if isinstance(stored, Image.Image) else stored.values)
     values = moved_values(values, own)
     if values.dtype in (np.uint8, np.uint16) and values.shape[2:] <= (4,):
-        return f"{stem}.png", bytes(imagecodecs.png_encode(values))
+        return f"{stem}.png", bytes(imagecodecs.png_encode(np.ascontiguousarray(values)))
     import tifffile
 
     tifffile.imwrite(stream, values)

@@ -76,7 +76,7 @@ def _encoded_like(
     about = {"exif": exif, "icc_profile": picture.info.get("icc_profile")}
     picture.info = {}  # Its XMP could turn it a second time.
     if format_name in _PHOTOGRAPHS and picture.mode in ("L", "RGB"):
-        return encoded(picture, "JPEG", quality=_QUALITY, **about), "jpg"
+        return encoded(picture, "JPEG", quality=_QUALITY, subsampling="4:4:4", **about), "jpg"
     if format_name == "WEBP":
         return encoded(picture, "WEBP", quality=_QUALITY, lossless=is_lossless, **about), "webp"
     return encoded(picture, "PNG", **about), "png"

@@ -25,13 +25,13 @@ class ArrayRecord(Format):
 
     def write(self, shard: int, samples: Samples) -> Receipt:
         from array_record.python.array_record_module import ArrayRecordWriter
-        from tensorflow_datasets.proto.tf_example_pb2 import Example
+        from tensorflow_datasets.proto import tf_example_pb2
 
         path = self.layout.folder / (name := self._name(shard))
         try:
             with closing(ArrayRecordWriter(str(path), _SETTINGS)) as writer:
                 for offset, (_, record) in enumerate(samples):
-                    features = (example := Example()).features.feature
+                    features = (example := tf_example_pb2.Example()).features.feature
                     pixels = self.layout.pixels[record.source]
                     texts = columns.described(record, self.layout) | {FILE: f"{name}:{offset}"}
                     features[CLASS].int64_list.value.append(texts.pop(CLASS))
