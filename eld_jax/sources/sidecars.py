@@ -43,6 +43,8 @@ def gather(
     A column is the file with that suffix, or else a key of the JSON. `label` is also `.cls`.
     """
     columns, metadata = {}, None
+    files = {s: content for s in suffixes if (content := read(s)) is not None} if whole else {}
+    read = files.get if whole else read
     for name in names:
         content = _label(read) if name == "label" else read(name) or None
         if content is not None:
@@ -51,7 +53,6 @@ def gather(
         metadata = parsed(read("json")) | parsed(record) if metadata is None else metadata
         if (value := as_text(metadata.get(name))) is not None:
             columns[name] = value
-    files = {s: content for s in suffixes if (content := read(s)) is not None} if whole else {}
     if whole and record:
         added = from_record(parsed(files.get("json")) | parsed(record))
         files = added | files | {"json": added["json"]} if added else files

@@ -19,6 +19,8 @@ from eld_jax.sources.skipped import Skipped
 from eld_jax.table.scored_set import ScoredSet
 from eld_jax.table.store import Rows, hash_words
 
+_COLUMNS = ["id", "hash", "shard", "format", "width", "height", *FILE_VERSION]
+
 
 class Changed(InputError):
     """An image is not the one that was scored."""
@@ -41,8 +43,7 @@ class Originals:
         self.preprocessing = scored.origin.preprocessing
         whole = scored.store.open(with_sidecars)
         self.pixel_options = whole.options.pixels
-        self.rows = scored.store.look_up(rows, ["id", "hash", "shard", "format", *FILE_VERSION])
-        self.rows = self.rows.combine_chunks()
+        self.rows = scored.store.look_up(rows, _COLUMNS).combine_chunks()
         keys = id_keys(self.rows["id"].combine_chunks())
         self._order = np.argsort(keys)
         self._keys = keys[self._order]

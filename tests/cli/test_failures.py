@@ -72,7 +72,7 @@ def test_ctrl_c_while_an_export_moves_into_place(eld, selecting, monkeypatch):
             Path, "rename", stop_at_third_move(lambda: signal.raise_signal(signal.SIGINT))
         )
         done = eld(*selecting)
-    assert (done.status, done.err, Path("out").exists()) == (130, "stopped\n", False)
+    assert (done.status, done.err, visible("out")) == (130, "stopped\n", [])
     assert (eld(*selecting).status, len(visible("out"))) == (0, 10)
 
 

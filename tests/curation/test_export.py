@@ -126,7 +126,7 @@ def test_tfds_and_grain_read_arrayrecord(exports):
     builder = tfds.builder_from_directory(exports / "arrayrecord")
     source = builder.as_data_source()["train"]
     assert builder.info.features["cls"].names == ["0", "1", "2", "cat", "dog", "o.w.l"]
-    assert_is_the_pool(map(as_tuple, source))
+    assert_is_the_pool(map(as_tuple, grain.MapDataset.source(source)))
     records = grain.sources.ArrayRecordDataSource(sorted(exports.glob("*/*.array_record-*")))
     examples = grain.MapDataset.source(records).shuffle(seed=0)
     examples = examples.map(builder.info.features.deserialize_example_np)
@@ -337,3 +337,22 @@ def test_wrong_options_from_python(mixed, tmp_path, options):
     with pytest.raises(InputError):
         export_selection(mixed, tmp_path / "out", **options)
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("size", [None, 64])
+def test_a_value_range_is_applied_once(scorer, tmp_path, size):
+    np.save(pool := tmp_path / "a.npy", RGB[:3] / 255)
+    options = {"method": "uniform", "scorer": scorer, "value_range": (0, 1)}
+    selection = eld_jax.select_images(pool, 3, **options)
+    export_selection(selection, tmp_path / "out", format="arrayrecord", size=size)
+    assert {each.tobytes() for each in read(tmp_path / "out")[0]} == set(map(bytes, RGB[:3]))
+
+
+@pytest.mark.parametrize("labels", [["cat", "dog"], ["cat", "test"], ["a/b", "c/b"], ["one"]])
+def test_datasets_finds_the_labels_of_a_folder(scorer, tmp_path, labels):
+    for index, label in enumerate(labels):
+        write_folder(tmp_path / "pool" / label, RGB[2 * index : 2 * index + 2])
+    export_selection(everything(tmp_path / "pool", 2 * len(labels), scorer), tmp_path / "out")
+    rows = load_dataset(tmp_path / "out")
+    assert sorted(getattr(rows.features["label"], "names", None) or set(rows["label"])) == labels
+    assert (tmp_path / "out/metadata.parquet").exists() == (labels != ["cat", "dog"])

@@ -1,6 +1,7 @@
 """An export that was stopped carries on, and never mixes with another."""
 
 import os
+import resource
 import signal
 
 import pytest
@@ -8,6 +9,7 @@ import pytest
 from eld_jax import InputError, export_selection, score_to_table, select_images
 from eld_jax.curation.export import work
 from eld_jax.curation.export.formats import FORMATS as WRITERS
+from eld_jax.table.originals import Originals
 from tests.curation.exports import FORMATS, contents, everything
 from tests.helpers import encode, photos, start_python, webdataset, write_files, write_folder
 
@@ -143,3 +145,34 @@ main()
     assert [(out / path.name).stat().st_mtime_ns for path in whole] == times
     assert eld(*start, tmp_path / "fresh").status == 0
     assert contents(out) == contents(tmp_path / "fresh")
+
+
+def test_a_server_that_fails_costs_only_what_was_not_fetched(scorer, server, tmp_path, monkeypatch):
+    server.files = {f"set/{i}.tar": webdataset(RGB[4 * i : 4 * i + 4]) for i in range(3)}
+    server.files["set/a.png"] = encode(RGB[12])
+    selection = everything(f"{server.url}/set", 13, scorer)
+    batches = Originals.batches
+
+    def failing_at_the_last_shard(*arguments):
+        server.broken["set/2.tar"] = 503
+        return batches(*arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Originals, "batches", failing_at_the_last_shard)
+        with pytest.raises(InputError, match=r"2\.tar"):
+            export_selection(selection, tmp_path / "out")
+    server.broken.clear()
+    assert finished(selection, tmp_path / "out")[0] < 13
+
+
+@pytest.mark.parametrize("kind", FORMATS[1:])
+def test_a_full_disk_is_an_os_error_and_keeps_the_work(scorer, tmp_path, kind):
+    selection = everything(write_folder(tmp_path / "pool", RGB[:32]), 32, scorer)
+    usual = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (2**15, usual[1]))
+    try:
+        with pytest.raises(OSError, match="too large"):
+            export_selection(selection, tmp_path / "out", format=kind)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+    assert finished(selection, tmp_path / "out", format=kind) == (0, 1)

@@ -73,6 +73,8 @@ def test_a_model_of_text_trains_scores_selects_and_samples(
         eld("select", "table", "-n", 3, "-o", "m.csv", "--export", "out", "--scorer", "run").status
         == 0
     )
+    as_parquet = "--export", "rows", "--export-format", "parquet", "--scorer", "run"
+    assert eld("select", "table", "-n", 3, "-o", "m.csv", *as_parquet).refused("is text")
     assert all(
         path.read_text() in (tmp_path / "more").read_text()
         for path in (tmp_path / "out").glob("*.txt")

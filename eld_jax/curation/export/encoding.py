@@ -23,9 +23,10 @@ def in_usual_mode(picture: Image.Image) -> Image.Image:
         return picture if picture.mode in ("LA", "RGBA") else picture.convert("RGBA")
     if picture.mode in ("L", "RGB"):
         return picture
-    picture = picture.convert("L" if picture.mode == "1" else "RGB")
-    picture.info.pop("icc_profile", None)  # It described other bands.
-    return picture
+    converted = picture.convert("L" if picture.mode == "1" else "RGB")
+    if picture.mode != "P":  # Its profile describes other bands.
+        converted.info.pop("icc_profile", None)
+    return converted
 
 
 def for_pillow(content: bytes, suffix: str, options: PixelOptions) -> tuple[bytes, str]:

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
 from eld_jax.curation.export.records import Record
@@ -21,16 +22,18 @@ def as_number(text: str | None) -> int | None:
 
 
 def claim_of(record: Record) -> Claim:
+    return _claim(record.source, record.label, record.files.get("label"), record.files.get("cls"))
+
+
+@lru_cache(maxsize=2**12)
+def _claim(source: int, own: str | None, label: bytes | None, given: bytes | None) -> Claim:
     """A `.label` file comes first, and a `.cls` that is no number is a name."""
-    label, given = record.files.get("label"), record.files.get("cls")
-    if label is None and given is None:
-        return record.source, record.label or None, None
     name, text = (
         (each or b"").decode("utf-8-sig", "backslashreplace").strip() for each in (label, given)
     )
     number = as_number(text)
-    name = name or (text if number is None else "") or record.label or ""
-    return record.source, name or None, number
+    name = name or (text if number is None else "") or own or ""
+    return source, name or None, number
 
 
 class Classes(NamedTuple):

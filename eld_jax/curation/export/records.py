@@ -58,6 +58,7 @@ class Record(msgspec.Struct, array_like=True, gc=False):
     """
     Attributes:
         source: Which of the export's sources it is from.
+        is_original: If not, the source's reading options have been applied to the image.
         suffix: Of the image's format.
         label: As its source has it. A file beside it may say otherwise.
         files: What lay beside it.
@@ -66,6 +67,7 @@ class Record(msgspec.Struct, array_like=True, gc=False):
     source: int
     image: bytes | Span
     suffix: str
+    is_original: bool
     label: str | None
     files: Files
 

@@ -26,7 +26,7 @@ from eld_jax.curation.selecting import Selection
 from eld_jax.errors import InputError
 from eld_jax.files import as_output, filling, require_vacant, write_atomically
 from eld_jax.options import ExportFormat
-from eld_jax.progress import track
+from eld_jax.progress import Advance, track
 from eld_jax.table.originals import Changed, Originals
 from eld_jax.table.store import Rows
 from eld_jax.threads import available_cores
@@ -37,6 +37,7 @@ MANIFEST = "manifest.csv"
 
 # With smaller images, threads spend more on taking turns than they gain.
 _THREADED_FROM_BYTES, _MOST_WRITERS = 2**15, 4
+_PER_ADVANCE = 256
 
 
 @checked
@@ -132,8 +133,7 @@ class _Run:
         count, is_gathered = self._selection.n, work.is_gathered
         with track("Reading", count - int(is_gathered.sum()), show=self._progress) as advance:
             for each in self._gatherers:
-                for done in work.keep(each.gather(is_gathered)):
-                    advance(done)
+                work.keep(each.gather(is_gathered), advance)
         classes = Classes.of(work.tally.claims, self._claims_of_pool)
         pixels = [each.originals.pixel_options for each in self._gatherers]
         layout = Layout(
@@ -150,26 +150,30 @@ class _Run:
     def _write(self, writer: Format, work: Work, order: Rows) -> None:
         layout, is_stopped = writer.layout, False
 
-        def samples(shard: int) -> Samples:
+        def samples(shard: int, advance: Advance) -> Samples:
             numbers = layout.numbers(shard)
             records = work.records(order[numbers.start : numbers.stop])
-            for sample in zip(numbers, records, strict=True):
+            for done, sample in enumerate(zip(numbers, records, strict=True), 1):
                 if is_stopped:
                     raise CancelledError
                 yield sample
+                if done % _PER_ADVANCE == 0:
+                    advance(_PER_ADVANCE)
+            advance(len(numbers) % _PER_ADVANCE)
 
         shards = [shard for shard in range(layout.shards) if shard not in work.written]
         total = sum(len(layout.numbers(shard)) for shard in shards)
         is_large = work.tally.image_bytes >= _THREADED_FROM_BYTES * layout.count
         threads = min(available_cores(), _MOST_WRITERS) if is_large else 1
         # No writer may outlive the block, after which its folder can be emptied.
-        with ThreadPoolExecutor(threads) as pool:
+        with (
+            track("Exporting", total, show=self._progress) as advance,
+            ThreadPoolExecutor(threads) as pool,
+        ):
             try:
-                receipts = pool.map(writer.write, shards, map(samples, shards))
-                with track("Exporting", total, show=self._progress) as advance:
-                    for shard, receipt in zip(shards, receipts, strict=True):
-                        work.sign_off(shard, receipt)
-                        advance(len(receipt.names))
+                receipts = pool.map(writer.write, shards, (samples(n, advance) for n in shards))
+                for shard, receipt in zip(shards, receipts, strict=True):
+                    work.sign_off(shard, receipt)
             finally:
                 is_stopped = True
                 pool.shutdown(cancel_futures=True)

@@ -10,7 +10,8 @@ from eld_jax.curation.export.encoding import encoded, in_usual_mode
 from eld_jax.curation.export.frames import UPRIGHT, Frame, exif_of
 from eld_jax.curation.export.masks import shrunk_mask
 from eld_jax.curation.export.records import Files
-from eld_jax.decode.pictures import Content, as_8_bits, fetch, opened, pillow_settings
+from eld_jax.decode.levels import changes_bytes
+from eld_jax.decode.pictures import BYTES, Content, as_8_bits, fetch, opened, pillow_settings
 from eld_jax.decode.pixel_options import PixelOptions
 from eld_jax.decode.pixels import UnusableImage
 from eld_jax.decode.signatures import HEIF, picture_format
@@ -32,10 +33,12 @@ def shrunk(
     draft = None if masks else _draft(content, side)  # It can move edges by part of a pixel.
     with opened(draft[0] if draft else content) as stored:
         frame = draft[1] if draft else Frame.of(stored)
-        if min(frame.size) <= side and not (options.scales or options.bands):
+        picture, format_name, dtype, _ = as_8_bits(stored, options)
+        # The large images have the options applied, so the small ones must not need them either.
+        needs_options = changes_bytes(options) or (options.scales and dtype != BYTES)
+        if min(frame.size) <= side and not needs_options:
             return None
         scale = min(side / min(frame.size), 1)
-        picture, format_name, *_ = as_8_bits(stored, options)
         size = frame.scaled(scale).upright_size
         picture = in_usual_mode(picture).resize(size, Image.Resampling.LANCZOS)
 

@@ -17,9 +17,10 @@ import numpy as np
 
 from eld_jax.curation.export.gathering import Gathered
 from eld_jax.curation.export.json_types import LEADERS
-from eld_jax.curation.export.records import Record
+from eld_jax.curation.export.records import Record, Stale
 from eld_jax.curation.export.tally import Tally
 from eld_jax.files import remove
+from eld_jax.progress import Advance
 from eld_jax.table.store import Rows
 
 _MOST_HELD_BYTES, _SECONDS_BETWEEN_SAVES = 2**23, 0.5
@@ -108,19 +109,20 @@ class Work:
     def _spool(self, number: int) -> Path:
         return self.notes / f"{number}.spool"
 
-    def keep(self, parts: Iterator[Gathered]) -> Iterator[int]:
-        """Gives the count of each part, as it is taken."""
+    def keep(self, parts: Iterator[Gathered], advance: Advance) -> None:
         held: list[Gathered] = []
         size, since = 0, time.monotonic()
-        for part in parts:
-            held.append(part)
-            size += sum(map(len, part.records))
-            if size > _MOST_HELD_BYTES or time.monotonic() - since > _SECONDS_BETWEEN_SAVES:
+        try:
+            for part in parts:
+                held.append(part)
+                size += sum(map(len, part.records))
+                if size > _MOST_HELD_BYTES or time.monotonic() - since > _SECONDS_BETWEEN_SAVES:
+                    due, held, size, since = held, [], 0, time.monotonic()
+                    self._save(due)
+                advance(len(part.records))
+        finally:
+            if held:
                 self._save(held)
-                held, size, since = [], 0, time.monotonic()
-            yield len(part.records)
-        if held:
-            self._save(held)
 
     def _save(self, parts: list[Gathered]) -> None:
         places = np.concatenate([part.places for part in parts])
@@ -148,7 +150,11 @@ class Work:
             for number, start, length in zip(*columns, strict=True):
                 if number not in streams:
                     streams[number] = at_end.enter_context(self._spool(number).open("rb")).fileno()
-                yield unpack(os.pread(streams[number], length, start))
+                try:
+                    record = unpack(os.pread(streams[number], length, start))
+                except msgspec.DecodeError:
+                    raise Stale(f"{self._spool(number)} is damaged") from None
+                yield record
 
     def receipt(self, shard: int) -> Receipt:
         return msgspec.msgpack.decode((self.notes / f"{shard}.receipt").read_bytes(), type=Receipt)

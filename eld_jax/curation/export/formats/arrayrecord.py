@@ -1,5 +1,6 @@
 """ArrayRecord shards of `tf.train.Example`s, described as a prepared TensorFlow Dataset."""
 
+import os
 from contextlib import closing
 
 import numpy as np
@@ -29,10 +30,10 @@ class ArrayRecord(Format):
 
         path = self.layout.folder / (name := self._name(shard))
         try:
-            with closing(ArrayRecordWriter(str(path), _SETTINGS)) as writer:
+            with closing(ArrayRecordWriter(os.fsencode(path.resolve()), _SETTINGS)) as writer:
                 for offset, (_, record) in enumerate(samples):
                     features = (example := tf_example_pb2.Example()).features.feature
-                    pixels = self.layout.pixels[record.source]
+                    pixels = self.layout.options_of(record)
                     texts = columns.described(record, self.layout) | {FILE: f"{name}:{offset}"}
                     features[CLASS].int64_list.value.append(texts.pop(CLASS))
                     image = for_tfds(record.image_bytes(), record.suffix, pixels)

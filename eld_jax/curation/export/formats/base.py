@@ -18,6 +18,7 @@ Samples = Iterator[tuple[int, Record]]
 # The files that every format makes fields of its own from.
 USUAL_FILES = ("txt", "json", "label", "cls")
 _MOST_OTHER_FIELDS = 64
+_AS_STORED = PixelOptions()
 
 
 class Layout(NamedTuple):
@@ -41,6 +42,9 @@ class Layout(NamedTuple):
 
     def numbers(self, shard: int) -> range:
         return range(shard * self.shard_size, min((shard + 1) * self.shard_size, self.count))
+
+    def options_of(self, record: Record) -> PixelOptions:
+        return self.pixels[record.source] if record.is_original else _AS_STORED
 
     def other_files(self) -> list[str]:
         """The suffixes that become fields beyond the usual ones."""

@@ -19,6 +19,10 @@ _READ_AS_IMAGES = (*IMAGES, ".tar", ".tgz", ".gz", ".zip", ".parquet")
 _MAX_FOLDER_NAME, _MAX_FOLDER_DEPTH = 120, 8
 # A shard is here only the work that a kill can lose.
 _SHARDS, _LEAST_PER_SHARD, _MOST_PER_SHARD = 64, 32, 4096
+# Hugging Face's `datasets` takes only the last folder for the label, and these words for splits.
+_MISREAD = re.compile(
+    r"/|(?<![^-_ 0-9])(train|test|val|dev|eval)(ing|id|idation|uation)?(?![^-_ 0-9])"
+)
 _METADATA = "metadata.parquet"
 _SCHEMA = pa.schema({"file_name": pa.string(), **DESCRIPTIONS})
 
@@ -30,7 +34,9 @@ class Folder(Format):
         super().__init__(layout)
         labels = {label for _, label, _ in layout.tally.claims}
         # Loaders read the name of an image's folder, and nothing that lies beside the image.
-        is_lost = labels != {None} and any(each != _folder_of(each) for each in labels)
+        is_lost = labels != {None} and (
+            len(labels) == 1 or not all(map(_is_told_by_folder, labels))
+        )
         self._has_metadata = "txt" not in layout.tally.suffixes and (
             is_lost or bool({"txt", "json"} & layout.tally.files.keys())
         )
@@ -80,10 +86,17 @@ class Folder(Format):
 
 
 def _write(path: str, content: bytes) -> None:
-    with open(path, "wb", buffering=0) as stream:
-        rest = memoryview(content)
-        while rest:
-            rest = rest[stream.write(rest) :]
+    """A file object would cost as much as the writing of a small file."""
+    descriptor, done = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o666), 0
+    try:
+        while done < len(content):
+            done += os.write(descriptor, content[done:])
+    finally:
+        os.close(descriptor)
+
+
+def _is_told_by_folder(label: str | None) -> bool:
+    return bool(label) and label == _folder_of(label) and not _MISREAD.search(label or "")
 
 
 @lru_cache(maxsize=2**16)

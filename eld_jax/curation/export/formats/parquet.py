@@ -1,6 +1,7 @@
 """Parquet shards, with the features that make Hugging Face's `datasets` decode their images."""
 
 import json
+import os
 from collections.abc import Iterator
 from typing import Any
 
@@ -16,7 +17,7 @@ from eld_jax.curation.export.work import Receipt
 _PICTURE = pa.struct({"bytes": pa.binary(), "path": pa.string()})
 _VALUES = {pa.string(): "string", pa.int64(): "int64", pa.binary(): "binary"}
 # A reader holds a whole row group.
-_GROUP_BYTES, _GROUP_ROWS = 2**23, 1000
+_GROUP_BYTES, _GROUP_ROWS = 2**22, 1000
 
 
 class Parquet(Format):
@@ -41,7 +42,7 @@ class Parquet(Format):
     def write(self, shard: int, samples: Samples) -> Receipt:
         name, small = f"train-{shard:05d}-of-{self.layout.shards:05d}.parquet", [LABEL, CLASS]
         with (
-            (self.layout.folder / name).open("wb") as stream,
+            pa.OSFile(os.fsencode(self.layout.folder / name), "wb") as stream,
             pq.ParquetWriter(
                 stream,
                 self._schema,
@@ -59,7 +60,7 @@ class Parquet(Format):
         rows: list[dict[str, Any]] = []
         size = 0
         for offset, (number, record) in enumerate(samples):
-            pixels, key = self.layout.pixels[record.source], key_of(number)
+            pixels, key = self.layout.options_of(record), key_of(number)
             image, suffix = for_pillow(record.image_bytes(), record.suffix, pixels)
             row = columns.described(record, self.layout)
             row[IMAGE], row[FILE] = (image, f"{key}.{suffix}"), f"{name}:{offset}"

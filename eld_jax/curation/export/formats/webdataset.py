@@ -14,7 +14,7 @@ from eld_jax.curation.export.work import Receipt
 
 # Readers decode many other kinds of file by their suffixes, and would fail on an empty one.
 _MAY_BE_EMPTY = ("txt", "text", "caption", "prompt", "xml", "yaml", "bin")
-_BUFFER_BYTES = 2**18
+_BUFFER_BYTES = 2**21
 _KEY, _SIZE, _CHECKSUM = slice(0, len(key_of(0))), slice(124, 135), slice(148, 154)
 _PADDING = [bytes(-size % tarfile.BLOCKSIZE) for size in range(tarfile.BLOCKSIZE)]
 
@@ -58,7 +58,7 @@ class WebDataset(Format):
         """The image comes first."""
         image, classes = record.image_bytes(), self.layout.classes
         if self._is_mixed:
-            image, _ = for_pillow(image, record.suffix, self.layout.pixels[record.source])
+            image, _ = for_pillow(image, record.suffix, self.layout.options_of(record))
         files = {self._suffix: image, **self._blanks}
         for suffix, content in record.files.items():
             if suffix == "json":
