@@ -68,7 +68,9 @@ def main(
     repeats: Annotated[int, typer.Option(min=1)] = 3,
 ) -> None:
     """Each format's rate as a share of that of a plain copy of its source, on an idle machine."""
-    with tempfile.TemporaryDirectory(dir=work and work.resolve().parent) as name:
+    if work:
+        work.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=work) as name:  # The outputs share the inputs' disk.
         scratch = Path(name)
         inputs = Inputs((work or scratch / "inputs").resolve(), photographs)
         small, large = (max(20, round(scale * count)) for count in (_SMALL, _PHOTOGRAPHS))

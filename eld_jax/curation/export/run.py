@@ -83,9 +83,8 @@ def exporting(
             work.start_over()
             raise
         yield folder
-        write_atomically(
-            folder / MANIFEST, as_csv(selection.manifest().append_column("file", names))
-        )
+        listed = selection.manifest().append_column("file", names)
+        write_atomically(folder / MANIFEST, as_csv(listed))
 
 
 class _Run:
