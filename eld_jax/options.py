@@ -8,7 +8,7 @@ Resize = Literal["box", "bicubic"]
 MixingMethod = Literal["coverage", "quantile"]
 ScoreKind = Literal["energy", "logp"]
 SelectionMethod = Literal["coverage", "quantile", "histogram", "uniform", "top-likelihood", "fid"]
-ExportFormat = Literal["folder", "webdataset"]
+ExportFormat = Literal["folder", "webdataset", "parquet", "arrayrecord"]
 ValueRange = tuple[float, float]
 
 # Samplers overshoot their range. An image is in another range if over `BULK_SHARE` of its values
