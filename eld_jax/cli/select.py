@@ -72,7 +72,6 @@ def select(
     scoring: flags.Scoring,
 ) -> None:
     """Pick the images that together are most like real ones."""
-    from eld_jax.curation.export import ExportOptions, exporting
     from eld_jax.curation.manifest import check_manifest_path, write_manifest
     from eld_jax.curation.selecting import select_images
     from eld_jax.files import as_output, require_vacant
@@ -108,6 +107,8 @@ def select(
     with ExitStack() as at_end:
         place: Callable[[str], Path] = Path
         if export is not None:  # It appears last, so that a stopped command can be run again.
+            from eld_jax.curation.export import ExportOptions, exporting
+
             how = ExportOptions(export_format, export_size, shard_size, reading.seed)
             waiting = exporting(selection, export, how)
             place = partial(_while_waiting, Path(export).resolve(), at_end.enter_context(waiting))

@@ -15,7 +15,8 @@ from eld_jax.analysis.members import BEST_FIRST, by_set, qualities
 from eld_jax.curation.pool import Mask, Pool
 from eld_jax.errors import InputError
 from eld_jax.notices import notice
-from eld_jax.stats.copies.search import Labels, exact_labels, joined
+from eld_jax.stats.copies.search import Labels, joined
+from eld_jax.stats.repeats import repeated_rows
 from eld_jax.stats.selection.shares import require_room
 from eld_jax.table.scored_set import ScoredSet
 from eld_jax.table.store import Rows
@@ -87,11 +88,11 @@ def screen(
     is_member[labels[is_member]] = True
     rows = np.flatnonzero(is_member[pool.rows_of_wholes] & (reasons == Reason.NONE))
     if len(rows):
-        rows, exact = _best_first(pool, rows, seed)
+        rows, keys = _best_first(pool, rows, seed)
         own = labels[pool.rows_of_wholes][rows]
         _, firsts, cluster = np.unique(own, return_index=True, return_inverse=True)
-        reasons[rows] = Reason.EXACT
-        reasons[rows[np.unique(exact, return_index=True)[1]]] = Reason.NEAR
+        reasons[rows] = Reason.NEAR
+        reasons[rows[repeated_rows(keys)]] = Reason.EXACT
         reasons[rows[firsts]] = Reason.NONE
         for reason in (Reason.EXACT, Reason.NEAR):
             places = np.flatnonzero(reasons[rows] == reason)
@@ -124,14 +125,14 @@ def _clusters(sets: Sequence[ScoredSet], *, near: bool) -> Labels:
     return labels
 
 
-def _best_first(pool: Pool, rows: Rows, seed: int) -> tuple[Rows, Labels]:
-    """With labels that are equal for exact copies. Ties go by lot, so no source is favoured."""
-    places = np.arange(len(pool))[pool.rows_of_wholes][rows]
+def _best_first(pool: Pool, rows: Rows, seed: int) -> tuple[Rows, np.ndarray]:
+    """With keys that are equal for exact copies. Ties go by lot, so no source is favoured."""
+    places = np.arange(len(pool), dtype=np.int32)[pool.rows_of_wholes][rows]
     rows, positions = rows[order := np.argsort(places)], by_set(pool.wholes, places[order])
     sets = [each.take(own) for each, own in zip(pool.wholes, positions, strict=True) if len(own)]
-    exact = exact_labels(np.concatenate(copies.exact_keys(sets)))  # type: ignore[arg-type]
+    keys = np.concatenate(copies.exact_keys(sets))  # type: ignore[arg-type]
     order = np.random.default_rng(seed).permutation(len(rows))
     if all(each.store.has_signatures for each in sets):
         found = pa.concat_tables(qualities(each, np.arange(len(each))) for each in sets)
         order = order[pc.sort_indices(found.take(order), BEST_FIRST)]
-    return rows[order], exact[order]
+    return rows[order], keys[order]

@@ -85,6 +85,7 @@ def calls(
         "score_to_table": lambda: ej.score_to_table(images, fresh(), scorer),
         "read_images": lambda: sum(1 for _ in ej.read_images(images)),
         "compare": lambda: ej.compare(images, scorer=scorer),
+        "cover": lambda: ej.cover(np.c_[x], rows // 10, reference=np.c_[real["reference"]]),
         "select_images": lambda: ej.select_images(sources, rows // 10, **real),
         "mix_sources": lambda: ej.mix_sources(sources, **real),
         "write_manifest": lambda: ej.write_manifest(selection.manifest(), fresh(".csv")),

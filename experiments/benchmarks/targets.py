@@ -153,7 +153,8 @@ class Targets:
             ours, theirs = (self.inputs.table(rows, pairs, with_views=has) for has in (True, False))
 
             def job(version: Version) -> Cost:
-                output = ("-o", f"{version.output}.parquet") if command == "select" else ()
+                written = "-o", f"{version.output}.parquet", "--method", "quantile"
+                output = written if command == "select" else ()
                 return version.eld(
                     command, ours if version is self.ours else theirs, *output, *options
                 )
@@ -162,7 +163,7 @@ class Targets:
 
         costs = on_table(count, (1, 1), "compare")
         ratio_row(f"`eld compare`, {count:,} rows, against the release", *costs, "2.5x, 1,500 MB")
-        title = f"`eld select`, {count // 10:,} of them, against the release"
+        title = f"`eld select --method quantile`, {count // 10:,} of them, against the release"
         ratio_row(title, *on_table(count, (1, 1), "select", "-n", count // 10), "2.5x, 1,500 MB")
         limits = "--by", "shard", "--cap", "2.5%", "--quota", "equal"
         costs = on_table(pool, (50, 100), "select", "-n", pool // 10, *limits)

@@ -37,6 +37,8 @@ def trainers(study: Study) -> Iterator[Executor]:
     executor: Executor = ThreadPoolExecutor(1)
     if has_cores and study.scale != "quick":
         context, cores = multiprocessing.get_context("spawn"), os.sched_getaffinity(0)
+        # A worker's imports start threads, after which it is too late to keep their freed memory.
+        os.environ["MALLOC_ARENA_MAX"] = "1"
         free = context.Queue()
         for core in cores:
             free.put(core)
