@@ -1,5 +1,6 @@
 """`eld select`."""
 
+import logging
 import re
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -13,6 +14,8 @@ from eld_jax.cli import flags
 from eld_jax.cli.output import Output
 from eld_jax.errors import InputError
 from eld_jax.options import ExportFormat, SelectionMethod
+
+log = logging.getLogger(__name__)
 
 
 def select(
@@ -85,6 +88,10 @@ def select(
                 raise InputError(f"{file} cannot be both a file and the folder of the export")
     elif export_size is not None:
         raise InputError("--export-size needs --export, the folder to which the images are copied")
+    elif export_format != "folder":
+        log.warning("--export-format does nothing without --export")
+    if quota_column != "label" and not quota:
+        log.warning("--quota-column does nothing without --quota")
     is_equal = [each.strip().lower() for each in quota or []] == ["equal"]
     selection = select_images(
         pools,
@@ -114,6 +121,8 @@ def select(
             place = partial(_while_waiting, Path(export).resolve(), at_end.enter_context(waiting))
         write_manifest(selection.manifest(), place(manifest))
         output.write_report(selection, reading.seed, place)
+    if export is not None:
+        log.info("The export is in %s", export)
     output.print(selection, print_selection, selection.pool.failures)
 
 

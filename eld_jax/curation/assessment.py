@@ -1,10 +1,20 @@
 """How a selection fares in each view: what the pool had too much of, and what it lacked."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from eld_jax.curation.pool_views import Masses, RankedView, Views, mismatch_of, peld_of
+from eld_jax.curation.junk import Junk
+from eld_jax.curation.pool import Mask
+from eld_jax.curation.pool_views import (
+    Masses,
+    RankedView,
+    Views,
+    mismatch_of,
+    peld_of,
+    share_judged,
+)
 from eld_jax.stats.selection.shortfalls import shortfalls
 from eld_jax.table.store import Rows
 
@@ -15,10 +25,22 @@ _NOTABLE, _ERRORS = 0.04, 3
 
 
 class ViewChange(NamedTuple):
-    """The pELD of the whole pool, and of the selection."""
+    """The pELD before and after, and the share of the result that is large enough for the view."""
 
     before: float
     after: float
+    judged: float
+
+    @classmethod
+    def of(cls, before: Masses, after: Masses) -> "ViewChange":
+        return cls(peld_of(before), peld_of(after), share_judged(after))
+
+
+class Tally(NamedTuple):
+    """Of the usable pool."""
+
+    images: int
+    picked: int
 
 
 class Surplus(NamedTuple):
@@ -45,45 +67,59 @@ class Assessment(NamedTuple):
     mismatch_before: float | None = None
     mismatch_after: float | None = None
     views: dict[str, ViewChange] | None = None
+    noise: Tally | None = None
+    thumbnails: Tally | None = None
     surpluses: list[Surplus] | None = None
     gaps: list[Gap] | None = None
 
 
-def assess(views: Views, left_out: Rows, chosen: Rows) -> Assessment:
+def assess(
+    views: Views, junk: Junk, is_usable: Mask, chosen: Rows
+) -> tuple[Assessment, list[Mask]]:
+    """With the images of each surplus."""
     before = [each.masses() for each in views.values()]
     after = [each.masses(chosen) for each in views.values()]
-    changes, surpluses, gaps = {}, [], []
-    for (name, view), whole, picked in zip(views.items(), before, after, strict=True):
-        changes[name] = ViewChange(peld_of(whole), peld_of(picked))
-        surpluses += _surpluses(name, view, whole - view.masses(left_out), picked)
-        gaps += _gaps(name, view, picked)
-    return Assessment(
+
+    def tally(mask: Mask) -> Tally:
+        return Tally(int(np.count_nonzero(mask & is_usable)), int(np.count_nonzero(mask[chosen])))
+
+    found = [*_surpluses(views, before, is_usable & ~junk.mask, chosen)]
+    gaps = (gap for each in zip(views, views.values(), after, strict=True) for gap in _gaps(*each))
+    assessment = Assessment(
         mismatch_of(before),
         mismatch_of(after),
-        changes,
-        sorted(surpluses, key=lambda each: each.picked - each.images),
+        dict(zip(views, map(ViewChange.of, before, after), strict=True)),
+        tally(junk.noise),
+        tally(junk.thumbnails),
+        [Surplus(name, is_high, *tally(mask)) for name, is_high, mask in found],
         sorted(gaps, key=lambda each: -each.missing),
     )
-
-
-def extremes(view: RankedView, *, is_high: bool) -> range:
-    """Their doubled ranks."""
-    count = int(2 * view.m * EXTREME) + 1
-    return range(2 * view.m + 1 - count, 2 * view.m + 1) if is_high else range(count)
+    return assessment, [mask for _, _, mask in found]
 
 
 def _is_notable(count: float, expected: float, total: float) -> bool:
     return count > max(_NOTABLE * total, _ERRORS * np.sqrt(expected))
 
 
-def _surpluses(name: str, view: RankedView, usable: Masses, picked: Masses) -> list[Surplus]:
-    found, total = [], usable.sum()
-    for is_high in (False, True):
-        images, taken = (int(m[extremes(view, is_high=is_high)].sum()) for m in (usable, picked))
-        expected = total * max(EXTREME, 1 / view.m)
-        if _is_notable(images - expected, expected, total) and images > taken:
-            found.append(Surplus(name, is_high, images, taken))
-    return found
+def _surpluses(
+    views: Views, masses: list[Masses], is_open: Mask, chosen: Rows
+) -> Iterator[tuple[str, bool, Mask]]:
+    """One kind of junk is extreme in several views, so an image counts in the largest alone."""
+    total, candidates = int(np.count_nonzero(is_open)), []
+    for (name, view), own in zip(views.items(), masses, strict=True):
+        width = int(2 * view.m * EXTREME) + 1
+        for is_high, first in ((False, 0), (True, 2 * view.m + 1 - width)):
+            if own[first : first + width].sum() > _NOTABLE * total:
+                candidates.append((name, is_high, (view.own >= first) & (view.own < first + width)))
+    while candidates:
+        counts = [np.count_nonzero(mask & is_open) for _, _, mask in candidates]
+        name, is_high, mask = candidates.pop(np.argmax(counts))
+        expected = total * max(EXTREME, 1 / views[name].m)
+        if not _is_notable(max(counts) - expected, expected, total):
+            return
+        if max(counts) > np.count_nonzero((mask := mask & is_open)[chosen]):
+            yield name, is_high, mask
+        is_open = is_open & ~mask
 
 
 def _gaps(name: str, view: RankedView, picked: Masses) -> list[Gap]:

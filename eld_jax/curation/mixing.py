@@ -10,7 +10,7 @@ from eld_jax.arguments import checked
 from eld_jax.curation.assessment import ViewChange
 from eld_jax.curation.opening import COVERAGE, Opening
 from eld_jax.curation.pool import Pool
-from eld_jax.curation.pool_views import mismatch_of, peld_of, ranked_views
+from eld_jax.curation.pool_views import mismatch_of, ranked_views
 from eld_jax.curation.source_gaps import SourceGaps
 from eld_jax.measures.scorers.choice import ScorerLike
 from eld_jax.notices import keeping_notices
@@ -87,9 +87,7 @@ def mix_sources(
     each_image = [np.repeat(shares / pool.sizes, pool.sizes) for shares in (uniform, weights)]
     peld_uniform, peld = (peld_of_masses(pool.counts(weights=each)) for each in each_image)
     before, after = ([view.masses(weights=each) for view in views.values()] for each in each_image)
-    changes = dict(
-        zip(views, map(ViewChange, map(peld_of, before), map(peld_of, after)), strict=True)
-    )
+    changes = dict(zip(views, map(ViewChange.of, before, after), strict=True))
     counts = [pool.counts(part) for part in pool.parts]
 
     def named(values: Any) -> dict[str, Any]:

@@ -1,26 +1,25 @@
 """A pool's ranks in each view that it and its reference support."""
 
-from functools import partial
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property, partial
 
 import numpy as np
 from jaxtyping import Float, Integer, UInt8
 
 from eld_jax.analysis.sizes import Parts, Sizes, supported_views
-from eld_jax.curation.pool import Mask, Pool, end_to_end
+from eld_jax.curation.pool import Pool, end_to_end
 from eld_jax.stats.distances.wasserstein import doubled_ranks, peld_of_masses
-from eld_jax.stats.selection.spaces import ABOVE, ABSENT, Avoided, Space, ViewSpace, level_of_rank
+from eld_jax.stats.selection.spaces import ViewSpace, level_of_rank
 from eld_jax.table.store import Rows
 from eld_jax.table.views import STORED, WHOLE
 from eld_jax.threads import available_cores, in_order
-
-_STEPS, _NOISE_SHARE = ("fine_step", "coarse_step"), 0.01
 
 # How much of a set has each doubled rank, and last how much of it lacks the view.
 Masses = Float[np.ndarray, "*sets 2*m+2"]
 
 
-class RankedView(NamedTuple):
+@dataclass(frozen=True)
+class RankedView:
     """Doubled ranks among the `m` real images that have the view, or `2m + 1` without it."""
 
     own: Integer[np.ndarray, " p"]
@@ -34,7 +33,9 @@ class RankedView(NamedTuple):
     def real_masses(self) -> Masses:
         return np.bincount(self.real, minlength=2 * self.m + 2)
 
+    @cached_property
     def levels(self) -> tuple[UInt8[np.ndarray, " p"], UInt8[np.ndarray, " all"]]:
+        """Of the pool, and of the reference."""
         table = level_of_rank(self.m)
         return table[self.own], table[self.real]
 
@@ -86,23 +87,12 @@ def _ranked(own: np.ndarray, real: np.ndarray, parts: Parts) -> RankedView | Non
     return RankedView(ranks(sides[0], are_absent[0]), ranks(sides[1], are_absent[1]), m)
 
 
-def spaces_of(views: Views) -> list[Space]:
-    """White noise comes last, and so do images that are too small for every view."""
-    levels = {name: each.levels() for name, each in views.items()}
-    is_avoided = np.logical_and.reduce([own == ABSENT for own, _ in levels.values()])
-    if steps := [levels[name][0] for name in _STEPS if name in levels]:
-        is_avoided |= _is_white_noise(steps)
-    return [ViewSpace.of(*zip(*levels.values(), strict=True)), Avoided(is_avoided)]
+def view_space(views: Views) -> ViewSpace:
+    return ViewSpace.of(*zip(*(each.levels for each in views.values()), strict=True))
 
 
-def _is_white_noise(steps: list[UInt8[np.ndarray, " p"]]) -> Mask:
-    """It is in the top hundredth of one step between scales, or the top fiftieth of two.
-
-    Noise can be given any energy and any colour, so it would fill whatever else the pool lacks.
-    """
-    count = sum((each != ABSENT).view(np.uint8) for each in steps)
-    from_top = sum(ABOVE - np.minimum(each, ABOVE).astype(np.int16) for each in steps)
-    return np.logical_and(count, from_top <= count * count * np.float32(_NOISE_SHARE * ABOVE))
+def share_judged(masses: Masses) -> float:
+    return float(1 - masses[-1] / masses.sum())
 
 
 def peld_of(masses: Masses) -> float:
@@ -112,6 +102,6 @@ def peld_of(masses: Masses) -> float:
 
 def mismatch_of(by_view: list[Masses]) -> float:
     """As `compare` gives it: each view weighs as much as the share of the set that has it."""
-    shares = np.array([1 - each[-1] / each.sum() for each in by_view])
+    shares = np.array([*map(share_judged, by_view)])
     squares = np.nan_to_num([peld_of(each) ** 2 for each in by_view])
     return float(np.sqrt(shares @ squares / shares.sum())) if shares.any() else np.nan

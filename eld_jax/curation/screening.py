@@ -130,7 +130,7 @@ def _best_first(pool: Pool, rows: Rows, seed: int) -> tuple[Rows, np.ndarray]:
     places = np.arange(len(pool), dtype=np.int32)[pool.rows_of_wholes][rows]
     rows, positions = rows[order := np.argsort(places)], by_set(pool.wholes, places[order])
     sets = [each.take(own) for each, own in zip(pool.wholes, positions, strict=True) if len(own)]
-    keys = np.concatenate(copies.exact_keys(sets))  # type: ignore[arg-type]
+    keys = np.concatenate([each for each in copies.exact_keys(sets) if each is not None])
     order = np.random.default_rng(seed).permutation(len(rows))
     if all(each.store.has_signatures for each in sets):
         found = pa.concat_tables(qualities(each, np.arange(len(each))) for each in sets)

@@ -11,10 +11,11 @@ from eld_jax.analysis.reading import Reading
 from eld_jax.analysis.sets import by_name
 from eld_jax.arguments import checked
 from eld_jax.curation import quotas
-from eld_jax.curation.assessment import Assessment, Gap, Surplus, ViewChange, assess
+from eld_jax.curation.assessment import Assessment, Gap, Surplus, Tally, ViewChange, assess
+from eld_jax.curation.junk import Junk
 from eld_jax.curation.opening import COVERAGE, Opening
 from eld_jax.curation.pool import Mask, Pool
-from eld_jax.curation.pool_views import ranked_views, spaces_of
+from eld_jax.curation.pool_views import ranked_views, view_space
 from eld_jax.curation.screening import SHOWN, Image, Reason, Screened, screen
 from eld_jax.errors import InputError
 from eld_jax.measures.scorers.choice import ScorerLike
@@ -28,6 +29,7 @@ from eld_jax.stats.selection.methods import BY_RANK, lowest
 from eld_jax.stats.selection.picking import pick
 from eld_jax.stats.selection.shares import apportion, fill
 from eld_jax.stats.selection.shortfalls import Shortfall, shortfalls
+from eld_jax.stats.selection.spaces import Avoided, Space
 from eld_jax.stats.uncertainty.resampling import peld_after_fitting
 from eld_jax.table.store import Rows
 
@@ -43,7 +45,7 @@ class Selection:
         peld_before: Of the whole pool.
         peld_uniform: Of equal shares of the sources, as far as their sizes and caps allow.
         peld_after_fresh: What to expect against other real images, as many as the reference has.
-        mismatch_before: Over all the views. It, and the four after it, are for coverage alone.
+        mismatch_before: Over all the views. It, and those up to `gaps`, are for coverage alone.
         duplicates: Exact copies that were left out of the pool. No image counts under two of
             these, `near_duplicates`, `blanks` and `excluded`.
         shortfalls: The percentile bands in which the pool has too few usable images.
@@ -60,6 +62,8 @@ class Selection:
     mismatch_before: float | None
     mismatch_after: float | None
     views: dict[str, ViewChange] | None
+    noise: Tally | None
+    thumbnails: Tally | None
     surpluses: list[Surplus] | None
     gaps: list[Gap] | None
     encoder: str | None
@@ -213,9 +217,10 @@ def _by_coverage(
 ) -> tuple[Mask, Assessment, list[Image]]:
     views, usable = ranked_views(pool, held), np.flatnonzero(screened.is_usable)
     of_content = [content.space(usable)] if content else []
-    picked = covering_within(limits, [*spaces_of(views), *of_content], usable, n, seed)
+    spaces: list[Space] = [view_space(views), Avoided((junk := Junk.of(views)).mask), *of_content]
+    picked = covering_within(limits, spaces, usable, n, seed)
     uncovered = content.least_covered(of_content[0], usable[picked], SHOWN) if content else []
-    return picked, assess(views, np.flatnonzero(screened.reasons), usable[picked]), uncovered
+    return picked, assess(views, junk, screened.is_usable, usable[picked])[0], uncovered
 
 
 def _by_energy(

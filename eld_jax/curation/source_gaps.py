@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 from jaxtyping import Float
 
+from eld_jax.curation.junk import Junk
 from eld_jax.curation.pool import Pool
-from eld_jax.curation.pool_views import Views
+from eld_jax.curation.pool_views import Views, peld_of
 from eld_jax.stats.selection import mixing
 from eld_jax.stats.selection.mixing import Gaps
 from eld_jax.stats.selection.spaces import spread_sample
@@ -14,8 +15,10 @@ from eld_jax.stats.selection.spaces import spread_sample
 if TYPE_CHECKING:
     from eld_jax.curation.pool_content import PoolContent
 
-# The pELD that stands in for an image that is too small for one view, and for all of them.
-_UNSEEN, _NEVER_SEEN = 0.1, 0.5
+# An image that is too small for a view counts as the pool's pELD in it, and at least as this.
+_LEAST_UNSEEN = 0.1
+# For junk, in every view. It is more than any CDF can gain, so junk is only ever a last resort.
+_JUNK = 1.0
 _RESAMPLED_POINTS, _FEWEST_POINTS = 512, 128
 _MAX_DRAWS, _MIN_DRAWS, _DRAWS_TIMES_SOURCES = 200, 40, 4000
 # Of the whole pool, and of any one source.
@@ -25,6 +28,9 @@ _MOST_SAMPLED, _MOST_OF_ONE = 2**17, 2**12
 class SourceGaps:
     def __init__(self, pool: Pool, views: Views, content: "PoolContent | None", seed: int):
         self._pool, self._views, self._seed = pool, [*views.values()], seed
+        own, real = (Junk.of(views, of_real=side).mask for side in (False, True))
+        # Real images have a little of it, and a sample of them may have more by chance.
+        self._junk = [max(own[part].mean() - 2 * real.mean(), 0) for part in pool.parts]
         count = min(_MOST_SAMPLED // len(self._pool.parts), _MOST_OF_ONE)
         self._samples = [
             s.start + spread_sample(s.stop - s.start, count, seed) for s in self._pool.parts
@@ -45,10 +51,10 @@ class SourceGaps:
             masses = (view.masses(part) / (part.stop - part.start) for part in self._pool.parts)
             own = [(each.cumsum()[cells] - (1 - each[-1]) * diagonal, each[-1]) for each in masses]
             cdfs.append([cdf for cdf, _ in own])
-            absent.append([max(share - np.mean(view.real > 2 * view.m), 0) for _, share in own])
-        is_unseen = np.logical_and.reduce([view.own > 2 * view.m for view in self._views])
-        never = [is_unseen[part].mean() for part in self._pool.parts]
-        unseen = _UNSEEN * np.transpose(absent) + (_NEVER_SEEN - _UNSEEN) * np.c_[never]
+            cost = max(peld_of(view.masses()), _LEAST_UNSEEN)
+            real = np.mean(view.real > 2 * view.m)
+            absent.append([cost * max(share - real, 0) for _, share in own])
+        unseen = np.transpose(absent) + _JUNK * np.c_[self._junk]
         content = [each.mean(axis=0) for each in self._content]
         return Gaps(
             *(np.asarray(x, np.float32) for x in (np.swapaxes(cdfs, 0, 1), unseen, content))

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from eld_jax.table.views import DETAIL, TINT, WHOLE
 
 if TYPE_CHECKING:
-    from eld_jax.curation.assessment import Gap, Surplus
+    from eld_jax.curation.assessment import Assessment, Gap, Surplus, ViewChange
     from eld_jax.curation.mixing import Mixture
     from eld_jax.curation.selecting import Selection
     from eld_jax.stats.selection.shortfalls import Shortfall
 
 MOST_NAMED = 4
+_JUNK = {"noise": "Images like white noise", "thumbnails": "Thumbnails too small to judge"}
+# Real images have up to this share that looks like noise.
+_SOME_JUNK = 0.02
 # Images that are low in a view, in the middle, and high.
 _OVERALL = "smooth images", "images that are neither smooth nor busy", "busy or noisy images"
 _KINDS = {
@@ -61,7 +64,7 @@ def about_selection(selection: Selection) -> list[str]:
             f"from {s.mismatch_before:.3f} for the pool."
         )
     lines.append(
-        f"The whole image's pELD is {s.peld_after:.4f}, from {s.peld_before:.4f} for the pool and "
+        f"{_papers_peld(s.views)} is {s.peld_after:.4f}, from {s.peld_before:.4f} for the pool and "
         f"{s.peld_uniform:.4f} for a uniform mixture."
     )
     if s.peld_after_fresh != s.peld_after:
@@ -69,7 +72,26 @@ def about_selection(selection: Selection) -> list[str]:
             f"That is against the reference that guided it; expect {s.peld_after_fresh:.4f} "
             "against other real images."
         )
+    for name, kind in _JUNK.items():
+        if (found := getattr(s, name)) and found.picked > _SOME_JUNK * s.n + 1:
+            lines.append(f"{kind} are {found.picked:,} of the picks, for lack of other images.")
     return lines
+
+
+def _papers_peld(views: Mapping[str, ViewChange] | None) -> str:
+    """Unlike the view `whole`, it takes in the images that are too small for it."""
+    is_same = not views or (WHOLE in views and "half" not in views)
+    return "The whole image's pELD" if is_same else "With small images enlarged, the paper's pELD"
+
+
+def junk_left_out(found: Assessment | Selection, usable: int) -> dict[str, str]:
+    """By the name of the tally, for those that real images would not have by chance."""
+    tallies = {name: getattr(found, name) for name in _JUNK}
+    return {
+        name: f"{_JUNK[name]}: {each.images - each.picked:,} of {each.images:,}."
+        for name, each in tallies.items()
+        if each and each.images > max(each.picked, _SOME_JUNK * usable * (name == "noise"))
+    }
 
 
 def screened_out(selection: Selection) -> dict[str, str]:
@@ -92,8 +114,10 @@ def about_surplus(surplus: Surplus) -> str:
     )
 
 
-def left_out(selection: Selection, surpluses: Sequence[Surplus]) -> list[str]:
-    return [*screened_out(selection).values(), *map(about_surplus, surpluses[:MOST_NAMED])]
+def left_out(selection: Selection) -> list[str]:
+    junk = junk_left_out(selection, int(selection.screened.is_usable.sum()))
+    surpluses = map(about_surplus, (selection.surpluses or [])[:MOST_NAMED])
+    return [*screened_out(selection).values(), *junk.values(), *surpluses]
 
 
 def about_gap(gap: Gap) -> str:
@@ -102,8 +126,9 @@ def about_gap(gap: Gap) -> str:
     return f"About {gap.missing:,} more {kind}: percentiles {gap.low}-{gap.high} of {gap.view}."
 
 
-def to_generate(selection: Selection, gaps: Sequence[Gap] | None) -> list[str]:
+def to_generate(selection: Selection) -> list[str]:
     """Without any `gaps` to go by, it is what the pool lacks in the whole image's energy."""
+    gaps = selection.gaps
     return (
         _of_energies(selection.shortfalls) if gaps is None else [*map(about_gap, gaps[:MOST_NAMED])]
     )
@@ -126,7 +151,8 @@ def about_mixture(mixture: Mixture) -> list[str]:
         )
     return [
         *lines,
-        f"The whole image's pELD is {m.peld:.4f}, from {m.peld_uniform:.4f} for a uniform mixture.",
+        f"{_papers_peld(m.views)} is {m.peld:.4f}, "
+        f"from {m.peld_uniform:.4f} for a uniform mixture.",
         f"No source covers the percentiles {bands} (0 is smoothest)."
         if bands
         else "Every band of percentiles is covered by at least one source.",

@@ -29,7 +29,7 @@ ul { margin: 0.3em 0; padding-left: 1.2em }
 .good { border-color: #2b7a3d; background: #eef7f0 }
 .bad { border-color: #b3402a; background: #fcf1ee }
 .facts th { white-space: nowrap }
-.scroll { overflow-x: auto }
+.scroll { overflow-x: auto; margin: 1em 0 }
 .scroll table { border-collapse: collapse; font-variant-numeric: tabular-nums; white-space: nowrap }
 .scroll tr { border-bottom: 1px solid #e6e6e6 }
 .scroll td:not(.number) { max-width: 28em; overflow: hidden; text-overflow: ellipsis }

@@ -4,7 +4,9 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from eld_jax.curation.assessment import Gap, Surplus, assess, extremes
+from eld_jax.curation.assessment import Gap, assess
+from eld_jax.curation.junk import Junk
+from eld_jax.curation.pool import Mask
 from eld_jax.curation.pool_views import Views, ranked_views, shared_views
 from eld_jax.curation.screening import SHOWN, Image, Reason
 from eld_jax.curation.selecting import Selection
@@ -25,12 +27,16 @@ def sections(selection: Selection, seed: int) -> list[str]:
     """Whatever the method, the selection is judged in every view that there is."""
     pool, chosen = selection.pool, np.flatnonzero(selection.chosen)
     views = ranked_views(pool, shared_views(pool))
-    found = assess(views, np.flatnonzero(selection.screened.reasons), chosen)
+    junk, is_usable = Junk.of(views), selection.screened.is_usable
+    found, masks = assess(views, junk, is_usable, chosen)
     strips = _Strips(selection, views, np.random.default_rng(seed))
     taken = [Strip("A random sample of the selection.", strips.of_pool(chosen))]
+    of_junk = curated.junk_left_out(found, int(is_usable.sum()))
+    surpluses = map(curated.about_surplus, (found.surpluses or [])[: curated.MOST_NAMED])
     left_out = [
         *strips.screened(),
-        *map(strips.surplus, (found.surpluses or [])[: curated.MOST_NAMED]),
+        *(strips.spare(text, getattr(junk, name)) for name, text in of_junk.items()),
+        *map(strips.spare, surpluses, masks),
     ]
     lacking = [*map(strips.gap, (found.gaps or [])[: curated.MOST_NAMED]), *strips.uncovered()]
     every = (pick for each in (*taken, *left_out, *lacking) for pick in each.picks)
@@ -81,11 +87,9 @@ class _Strips:
             is_shown = all(scored.has_images for stack in stacks for scored, _ in stack)
             yield Strip(text + about * is_shown, _columns(stacks))
 
-    def surplus(self, surplus: Surplus) -> Strip:
-        view, selection = self._views[surplus.view], self._selection
-        is_spare = selection.screened.is_usable & ~selection.chosen
-        rows = np.flatnonzero(_within(view.own, extremes(view, is_high=surplus.is_high)) & is_spare)
-        return Strip(curated.about_surplus(surplus), self.of_pool(rows))
+    def spare(self, text: str, mask: Mask) -> Strip:
+        is_spare = self._selection.screened.is_usable & ~self._selection.chosen
+        return Strip(text, self.of_pool(np.flatnonzero(mask & is_spare)))
 
     def gap(self, gap: Gap) -> Strip:
         """With real images of that kind, or else the few that the pool has."""

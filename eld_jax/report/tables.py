@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from eld_jax.measures.scorers.listing import Listing
 
 BANDS = list(pairwise(BAND_EDGES))
+# A share that is under this is printed as 0%.
+_LEAST_SHOWN = 0.005
 _CONTENT = {
     "FD": ".1f",
     "KD": ".3f",
@@ -165,14 +167,16 @@ def selected(selection: Selection) -> Table:
 
 
 def view_changes(views: Mapping[str, ViewChange], before: str, after: str) -> Table:
+    def cell(peld: float, judged: float = 1) -> str:
+        return "-" if math.isnan(peld) or judged < _LEAST_SHOWN else f"{peld:.3f}"
+
     cells = [
-        [
-            title,
-            *("-" if math.isnan(each[side]) else f"{each[side]:.3f}" for each in views.values()),
-        ]
-        for side, title in enumerate((before, after))
+        [f"pELD of {before}", *(cell(each.before) for each in views.values())],
+        [f"pELD of {after}", *(cell(each.after, each.judged) for each in views.values())],
     ]
-    return Table(["pELD of", *views], cells)
+    if min(each.judged for each in views.values()) < 1 - _LEAST_SHOWN:
+        cells.append(["  share large enough", *(f"{each.judged:.0%}" for each in views.values())])
+    return Table(["view", *views], cells)
 
 
 def weights(mixture: Mixture) -> Table:

@@ -117,8 +117,8 @@ def print_selection(selection: Selection) -> None:
         print_table(tables.view_changes(selection.views, "the pool", "the selection"), "")
     print(*map(inert, curated.about_selection(selection)), sep="\n")
     for title, lines in (
-        ("Left out", curated.left_out(selection, selection.surpluses or [])),
-        ("What to generate next", curated.to_generate(selection, selection.gaps)),
+        ("Left out", curated.left_out(selection)),
+        ("What to generate next", curated.to_generate(selection)),
     ):
         if lines:
             print(f"\n{title}:", *lines, sep="\n  ")

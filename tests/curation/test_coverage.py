@@ -12,6 +12,7 @@ from scipy import ndimage
 import eld_jax
 from eld_jax import InputError, compare, mix_sources, score_to_table, select_images
 from eld_jax.analysis.features import Extractor
+from eld_jax.table.folder import read_part, write_part
 from experiments.does_it_help import matched_noise
 from tests.helpers import scenes
 
@@ -28,6 +29,7 @@ def tables(tmp_path_factory, encoder):
     noise = matched_noise(fast, eld_jax.score(REAL), 150, 64, 0)
     sets = {"real": REAL, "good": GOOD, "noise": noise, "gray-noise": gray(noise)}
     sets |= {"gray": gray(scenes(450, 64, seed=3)), "tiny": scenes(300, 8, seed=4)}
+    sets["small"], sets["small-noise"] = scenes(300, 16, seed=6), noise[:, :24, :24]
     sets["soft"] = ndimage.gaussian_filter(scenes(300, 64, seed=5), (0, 2, 2, 0))
     for name, images in sets.items():
         np.save(folder / f"{name}.npy", images)
@@ -67,10 +69,27 @@ def test_its_figures_are_those_of_comparing_the_picks(tables):
     assert ("colourfulness", False) in [each[:2] for each in selection.surpluses]
 
 
-def test_images_too_small_for_any_view_do_not_slip_in(tables):
-    assert picks(tables, ["soft", "gray", "tiny"], 100, keep_copies=True).per_source["tiny"] < 5
-    mixture = mix_sources([tables / "soft", tables / "tiny"], reference=tables / "real")
-    assert mixture.weights["tiny"] < 0.05
+@pytest.mark.parametrize("junk", ["tiny", "small", "small-noise", "noise"])
+@pytest.mark.parametrize("rest", ["soft", "gray"])
+def test_junk_is_not_preferred_even_to_a_poor_match(tables, rest, junk):
+    assert picks(tables, [rest, junk], 100, keep_copies=True).per_source[junk] < 2
+    mixture = mix_sources([tables / rest, tables / junk], reference=tables / "real")
+    assert mixture.weights[junk] < 0.02
+
+
+def test_a_view_says_how_much_of_the_selection_it_judged(eld, tables, tmp_path):
+    arguments = tables / "good", tables / "small", "--reference", tables / "real", "-n", 600
+    arguments += "--keep-copies", "-o", tmp_path / "m.csv"
+    result = json.loads(eld("select", *arguments, "--json").out)
+    assert result["thumbnails"] == {
+        "images": 300,
+        "picked": (count := result["per_source"]["small"]),
+    }
+    assert result["views"]["whole"]["judged"] == pytest.approx(1 - count / 600)
+    out = eld("select", *arguments).out
+    assert f"Thumbnails too small to judge are {count} of the picks" in out
+    assert re.search(r"share large enough +7\d%", out)
+    assert "With small images enlarged" in out
 
 
 def test_the_default_is_quantile_where_a_side_has_no_views(tables, caplog):
@@ -96,7 +115,9 @@ def test_the_command_says_what_was_left_out_and_what_is_missing(eld, tables, tmp
     out = eld("select", *arguments, "--report", tmp_path / "page.html").out
     taken, left_out, next_up = (tmp_path / "page.html").read_text().split("<h2>What ")[1:]
     for text in (out, left_out):
-        assert re.search(r"Sharp or grainy images: 15\d of 15\d", text)
+        assert re.search(r"Images like white noise: 15\d of 15\d", text)
+        assert "Gray or dull images" in text
+        assert "grainy" not in text  # The noise is named once.
     for text in (out, next_up):
         assert "more images of ordinary colourfulness" in text
     assert "These are real ones." in next_up
@@ -116,9 +137,10 @@ def test_content_from_a_table_or_from_images_is_the_same_and_is_made_once(
     assert (stored.chosen != picks(tables, names, 80).chosen).sum() > 10
     assert len(pickle.dumps(stored)) < 2_000_000
     for name in names:
-        shutil.copytree(
-            tables / name, tmp_path / name, ignore=shutil.ignore_patterns("_embeddings")
-        )
+        shutil.copytree(tables / name, tmp_path / name)
+    shutil.rmtree(tmp_path / "soft/_embeddings")
+    (part,) = tmp_path.glob("good/_embeddings/*/*.parquet")
+    write_part(part, read_part(part)[:200])
     counts, read_again = [], Extractor._read_again
     monkeypatch.setattr(
         Extractor, "_read_again", lambda *a: counts.append(len(a[2])) or read_again(*a)
@@ -126,7 +148,7 @@ def test_content_from_a_table_or_from_images_is_the_same_and_is_made_once(
     for pools in ([tmp_path / name for name in names], [tables / f"{k}.npy" for k in names]):
         made = select_images(pools, 80, reference=tables / "real", encoder=sized)
         assert (made.chosen & stored.chosen).sum() >= 78
-    assert sum(counts) == 750
+    assert sum(counts) == 550
 
 
 def test_content_follows_a_reference_of_embeddings(tables, encoder):

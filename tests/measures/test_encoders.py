@@ -136,3 +136,14 @@ def test_the_hub(server, encoder, tmp_path):
     link.unlink(), link.symlink_to(blob)
     status, (line,) = run()
     assert (status, f"is damaged; delete {cache / 'models--some--tiny'} to" in line) == (1, True)
+
+
+def test_a_name_may_give_the_side_unless_it_is_a_folders_own(encoder, tmp_path):
+    images = photos(3)
+    usual, small = (
+        eld_jax.extract_features(images, encoder=encoder, size=size) for size in (None, 56)
+    )
+    assert not np.allclose(usual, small, atol=0.01)
+    np.testing.assert_array_equal(eld_jax.extract_features(images, encoder=f"{encoder}@56"), small)
+    shutil.copytree(encoder, folder := tmp_path / "net@56")
+    np.testing.assert_array_equal(eld_jax.extract_features(images, encoder=str(folder)), usual)

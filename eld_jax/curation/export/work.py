@@ -149,9 +149,10 @@ class Work:
         with ExitStack() as at_end:
             for number, start, length in zip(*columns, strict=True):
                 if number not in streams:
-                    streams[number] = at_end.enter_context(self._spool(number).open("rb")).fileno()
+                    streams[number] = at_end.enter_context(self._spool(number).open("rb", 0))
+                streams[number].seek(start)
                 try:
-                    record = unpack(os.pread(streams[number], length, start))
+                    record = unpack(streams[number].read(length))
                 except msgspec.DecodeError:
                     raise Stale(f"{self._spool(number)} is damaged") from None
                 yield record

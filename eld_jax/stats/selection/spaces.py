@@ -23,7 +23,7 @@ _KNOTS = np.concatenate([_TAIL, np.linspace(19, ABOVE - 19, 13).round(), ABOVE -
 _RAMPS = ((np.arange(ABSENT + 1)[:, None] - _KNOTS[:-1]) / np.diff(_KNOTS)).clip(0, 1)
 _VIEW_SLACK, _VIEW_REACH, _TAIL_REACH = 0.005, 0.04, 0.15
 _USUAL_VIEWS = 8
-_AVOIDED_SLACK, _AVOIDED_REACH = 1e-4, 10
+_AVOIDED_SLACK, _AVOIDED_REACH = 2e-5, 1e3
 
 _ANCHORS, _COMPONENTS, _SHARPNESS = 384, 256, 3.0
 _CONTENT_SLACK, _CONTENT_REACH = 5e-4, 1e3
