@@ -36,7 +36,10 @@ CUT_SHORT = "it is cut short"
 class Series:
     """Images of one shape. The pages of one that differ only in their channel are its bands."""
 
-    def __init__(self, levels: list[tifffile.TiffPageSeries], file: tifffile.TiffFile):
+    def __init__(
+        self, levels: list[tifffile.TiffPageSeries], file: tifffile.TiffFile, stream: IO[bytes]
+    ):
+        self._stream = stream
         fitting = (each for each in levels if _pixels(each) <= MAX_PIXELS)
         self._series, self._file = next(fitting, levels[0]), file
         self._page = page = self._series.keyframe
@@ -137,9 +140,8 @@ class Series:
 
     def _by_pillow(self, number: int) -> Image.Image:
         """It converts palettes, faxes and other colour spaces, and turns them upright."""
-        handle = self._file.filehandle
-        handle.seek(0)
-        picture = Image.open(handle, formats=[TIFF])  # type: ignore[arg-type]
+        self._stream.seek(0)
+        picture = Image.open(self._stream, formats=[TIFF])
         picture.seek(self._series[number].index)  # type: ignore[union-attr]
         picture.load()
         return picture
@@ -171,7 +173,9 @@ def opened(stream: IO[bytes]) -> Iterator[tuple[list[Series], bool]]:
         found = [each for each in file.series if not _is_accessory(each, file)] or file.series[:1]
         if not found:
             raise ValueError(CUT_SHORT)
-        first, *others = (Series(levels, file) for each in found for levels in _pyramids(each))
+        first, *others = (
+            Series(levels, file, stream) for each in found for levels in _pyramids(each)
+        )
         kept = [each for each in others if not each.is_smaller_copy_of(first)]
         yield [first, *kept], is_whole and not _has_lost_slices(file)
 

@@ -217,7 +217,7 @@ READERS = {
         "tarfile",
         "import tarfile\ndef inside(archive, suffix):\n"
         "    return (archive.extractfile(m) for m in archive if m.name.endswith(suffix))",
-        '(Image.open(png) for inner in inside(tarfile.open(source), "tar")'
+        '(Image.open(io.BytesIO(png.read())) for inner in inside(tarfile.open(source), "tar")'
         ' for png in inside(tarfile.open(fileobj=inner), "png"))',
         "x.tar",
     ),
