@@ -53,6 +53,7 @@ def sections(selection: Selection, seed: int) -> list[str]:
         *_drawn(left_out, examples),
         html.paragraph(_about_the_rest(selection)),
         html.heading("What to generate next"),
+        *map(html.paragraph, curated.to_generate(selection) if selection.gaps is None else []),
         *(_drawn(lacking, examples) or [html.paragraph("No view has a notable gap.")]),
     ]
 

@@ -7,9 +7,16 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from experiments.common import Study
-from experiments.curation import bench, methods, probes
+from experiments.curation import bench, methods, noise, probes
 from experiments.pretraining import networks
 from experiments.pretraining.benchmark import Labelled
+
+
+def test_the_share_of_noise_is_tabled(tmp_path):
+    noise.main(study := Study("quick", 0, tmp_path, None))
+    assert (
+        "| Photographs | coverage | 0.0% | 0.0% | 0.0% |" in (study.root / "noise.md").read_text()
+    )
 
 
 def test_the_benchmark_runs_every_method_on_every_pool(tmp_path, monkeypatch):

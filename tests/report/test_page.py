@@ -85,7 +85,7 @@ def test_selections_and_mixtures_have_reports(eld, job, scorer_folder, tmp_path)
     result = eld(
         job, tmp_path / "a.npy", "-n", 100, *output, "--scorer", scorer_folder, "--report", page
     )
-    assert result.out.splitlines()[-1] in unescape(page.read_text())
+    assert result.out.splitlines()[-1].strip() in unescape(page.read_text())
     assert page.read_text().count("<figure") == 24
 
 

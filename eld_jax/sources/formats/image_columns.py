@@ -111,7 +111,7 @@ def _find(path: Place, schema: pa.Schema, peek: Peek, options: ReadOptions) -> I
 
     def has_values(column: ImageColumn) -> bool:
         name = column.fields[0]
-        return any(value for cell in peek([name])[name] for value in column.values(cell))
+        return any(v is not None for cell in peek([name])[name] for v in column.values(cell))
 
     encoded = [each for each in every if each.form in ("bytes", "file")]
     if named := [each for each in encoded if options.column in (each.name, each.fields[0])]:
