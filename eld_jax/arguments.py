@@ -12,6 +12,7 @@ from typing import Any, Literal, TypeVar, Union, get_args, get_origin
 import numpy as np
 
 from eld_jax.errors import InputError
+from eld_jax.narrowing import in_32_bits
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -27,7 +28,10 @@ _CLASSES = ("Mapping", "Axes")
 
 
 def checked(function: Function) -> Function:
-    """Checks the parameters that are annotated with plain types, choices or our own classes."""
+    """Checks the parameters that are annotated with plain types, choices or our own classes.
+
+    Every public call passes through here, so this also makes it run `in_32_bits`.
+    """
     signature = inspect.signature(function)
 
     @functools.wraps(function)
@@ -37,7 +41,7 @@ def checked(function: Function) -> Function:
                 require(name, value, parameter.annotation)
         return function(*arguments, **keywords)
 
-    return call  # type: ignore[return-value]
+    return in_32_bits(call)  # type: ignore[return-value]
 
 
 def check_fields(options: Any) -> None:

@@ -1,7 +1,10 @@
 """The errors that a user can mend."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+_OUT_OF_MEMORY = re.compile("RESOURCE_EXHAUSTED|[Oo]ut of memory|bad_alloc|can't start new thread")
 
 
 class InputError(ValueError):
@@ -33,3 +36,9 @@ def reading(name: object) -> Iterator[None]:
 
 def cause_of(error: BaseException) -> str:
     return getattr(error, "strerror", None) or str(error) or type(error).__name__
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """JAX and Arrow say so only in words."""
+    is_said = not isinstance(error, InputError) and _OUT_OF_MEMORY.search(str(error))
+    return isinstance(error, MemoryError) or bool(is_said)

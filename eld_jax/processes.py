@@ -26,13 +26,13 @@ class WorkerDied(Exception):
 class WorkerProcess:
     """It does not import the caller's program, which so needs no `__main__` guard."""
 
-    def __init__(self) -> None:
+    def __init__(self, **environment: str):
         paths = {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
         self._process: Any = subprocess.Popen(
             [sys.executable, "-P", "-m", __name__],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env=os.environ | _ONE_THREAD | paths,
+            env=os.environ | _ONE_THREAD | paths | environment,
             process_group=0,  # Ctrl-C is for the main process to act on.
         )
 

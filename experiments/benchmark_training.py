@@ -13,7 +13,6 @@ import jax
 import numpy as np
 import torch
 import typer
-from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import eld_jax
 from eld_jax.allocator import keep_freed_memory
@@ -74,6 +73,8 @@ def against_pytorch(size: int, repeats: int) -> timing.Job:
 
 
 def waiting_for_data(preset: str, steps: int) -> None:
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
     images = np.random.default_rng(0).integers(256, size=(5000, 64, 64, 1), dtype=np.uint8)
     with tempfile.TemporaryDirectory() as run:
         train(images, run, make_config(preset, steps=steps, max_held_out=32))

@@ -16,7 +16,7 @@ from scipy import stats
 
 import eld_jax
 from eld_jax.cli import runner
-from eld_jax.files import write_atomically
+from eld_jax.files.writing import write_atomically
 from experiments.stand_ins import write_stand_in_clones, write_stand_ins
 
 Scale = Literal["quick", "small", "full"]

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 import eld_jax
 from eld_jax.analysis.reading import Reading
 from eld_jax.analysis.sets import scored_reference
-from eld_jax.files import write_json
+from eld_jax.files.descriptions import write_json
 from eld_jax.measures.scorers import description, packaged
 from eld_jax.table.reference import Reference
 from eld_jax.table.views import VIEWS

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 import eld_jax
-from eld_jax.files import write_atomically
+from eld_jax.files.writing import write_atomically
 from eld_jax.options import SelectionMethod
 from experiments import atlas
 from experiments.common import Study, command, table

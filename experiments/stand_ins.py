@@ -105,11 +105,15 @@ def write_random_resnet(folder: Path, depth: int = 18) -> Path:
     return folder
 
 
-def write_random_dinov2(folder: Path, seed: int = 0, *, swiglu: bool = False) -> Path:
-    """Under the names of `transformers`: two narrow blocks, and patches of 28 pixels."""
-    rng, width, hidden = np.random.default_rng(seed), 16, 48
+def write_random_dinov2(
+    folder: Path, seed: int = 0, *, swiglu: bool = False, is_small: bool = False
+) -> Path:
+    """Under the names of `transformers`. It is tiny, or has the shape of the small one."""
+    rng = np.random.default_rng(seed)
+    width, ratio, layers, heads, patch = (384, 4, 12, 6, 14) if is_small else (16, 3, 2, 2, 28)
+    hidden = width * ratio
     shapes: dict[str, tuple[int, ...]] = {
-        "embeddings.patch_embeddings.projection": (width, 3, 28, 28)
+        "embeddings.patch_embeddings.projection": (width, 3, patch, patch)
     }
     up, down = ("weights_in", "weights_out") if swiglu else ("fc1", "fc2")
     tensors = {
@@ -117,7 +121,7 @@ def write_random_dinov2(folder: Path, seed: int = 0, *, swiglu: bool = False) ->
         "embeddings.mask_token": np.zeros((1, width)),
         "embeddings.position_embeddings": rng.normal(size=(1, 1 + 11**2, width)),
     }
-    for prefix in ("encoder.layer.0.", "encoder.layer.1."):
+    for prefix in (f"encoder.layer.{index}." for index in range(layers)):
         for name in ("attention.query", "attention.key", "attention.value", "output.dense"):
             shapes[f"{prefix}attention.{name}"] = width, width
         shapes[f"{prefix}mlp.{up}"] = hidden * (1 + swiglu), width
@@ -132,8 +136,8 @@ def write_random_dinov2(folder: Path, seed: int = 0, *, swiglu: bool = False) ->
     folder.mkdir(parents=True, exist_ok=True)
     in_float32 = {name: values.astype(np.float32) for name, values in tensors.items()}
     safetensors.numpy.save_file(in_float32, folder / "model.safetensors")
-    config = {"model_type": "dinov2", "hidden_size": width, "num_hidden_layers": 2}
-    config |= {"num_attention_heads": 2, "patch_size": 28, "image_size": 11 * 28}
-    config |= {"mlp_ratio": 4 if swiglu else 3, "use_swiglu_ffn": swiglu}
+    config = {"model_type": "dinov2", "hidden_size": width, "num_hidden_layers": layers}
+    config |= {"num_attention_heads": heads, "patch_size": patch, "image_size": 11 * patch}
+    config |= {"mlp_ratio": 4 if swiglu else ratio, "use_swiglu_ffn": swiglu}
     (folder / "config.json").write_text(json.dumps(config))
     return folder

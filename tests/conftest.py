@@ -11,9 +11,11 @@ if version("jaxlib").startswith("0.10."):  # Later versions do not have this cho
     os.environ["XLA_FLAGS"] += " --xla_cpu_use_fusion_emitters=false"
 
 import dataclasses
+import itertools
 import logging
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import jax
@@ -23,8 +25,10 @@ from hypothesis import settings
 from matplotlib.figure import Figure
 
 from eld_jax.cli.main import main as eld_main
+from eld_jax.files import retrying
 from eld_jax.measures.scorers.storage import write_scorer
-from eld_jax.sources import remote
+from experiments.buckets import server as s3_server
+from experiments.buckets.relay import relaying
 from experiments.stand_ins import write_random_dinov2, write_random_resnet
 from tests.helpers import random_scorer, textures
 from tests.server import serve
@@ -53,9 +57,52 @@ def _private_folders(tmp_path_factory):
 
 @pytest.fixture
 def server(monkeypatch):
-    monkeypatch.setattr(remote, "_PAUSES_SECONDS", (0, 0))
+    monkeypatch.setattr(retrying, "_PAUSES_SECONDS", (0, 0))
+    monkeypatch.setattr(retrying, "_LATER_PAUSES_SECONDS", ())
     with serve() as httpd:
         yield httpd
+
+
+@pytest.fixture(scope="session")
+def _s3(tmp_path_factory):
+    if not s3_server.is_installed():
+        pytest.skip("needs SeaweedFS, an S3 server, as `weed` on the PATH")
+    with (
+        s3_server.serving(tmp_path_factory.mktemp("s3")) as store,
+        relaying(store.port) as relay,
+        pytest.MonkeyPatch.context() as patch,
+    ):
+        for name, value in s3_server.environment(relay.port).items():
+            patch.setenv(name, value)
+        patch.setenv("AWS_MAX_ATTEMPTS", "1")  # So that every failure reaches our own code.
+        yield store, relay
+
+
+@pytest.fixture
+def bucket(_s3, tmp_path):
+    """An empty folder on a real S3 server, which is reached through `relay`."""
+    store, relay = _s3
+    relay.refusals = relay.answered_bytes = 0
+    relay.requests.clear()
+    url, copies = f"s3://{s3_server.BUCKET}/{tmp_path.name}", itertools.count()
+
+    def upload(folder, name):
+        store.files.put(str(folder), f"{url}/{name}", recursive=True)
+        return f"{url}/{name}"
+
+    def download(name):
+        store.files.get(f"{url}/{name}", str(copy := tmp_path / f"copy{next(copies)}"), True)
+        return copy
+
+    def names(name):
+        return [
+            each.partition(f"{tmp_path.name}/{name}/")[2]
+            for each in store.files.find(f"{url}/{name}/")
+        ]
+
+    return SimpleNamespace(
+        url=url, server=store, relay=relay, upload=upload, download=download, names=names
+    )
 
 
 @pytest.fixture(scope="session")

@@ -45,10 +45,14 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
 
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 128
+
+
 @contextmanager
 def serve():
     """Serves `files`. A fault is "cut" or a status: `faults` spoil one answer, `broken` all."""
-    with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as httpd:
+    with _Server(("127.0.0.1", 0), _Handler) as httpd:
         httpd.files, httpd.broken, httpd.faults, httpd.requests = {}, {}, [], []
         httpd.has_ranges = True
         httpd.url = f"http://127.0.0.1:{httpd.server_port}"

@@ -2,13 +2,15 @@
 
 import dataclasses
 from collections.abc import Iterator, Mapping
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
+from eld_jax.files.locations import Location
+from eld_jax.measures.memory import halving
 from eld_jax.measures.scorers.precision import measure_precision_errors, round_matrices
 from eld_jax.measures.scorers.scorer import Scorer
 from eld_jax.models.base import DataSummary, DensityModel, Fitted, Images
@@ -44,17 +46,18 @@ def summarise(images: ImageSet, config: TrainConfig) -> DataSummary:
 def fit(model: Fitted, images: ImageSet, seed: int) -> None:
     shuffled = images.sample(len(images))
 
-    def batches() -> Iterator[Images]:
+    def batches(size: int) -> Iterator[Images]:
         with track("Fitting", len(images)) as advance:
-            for batch in shuffled.batches(_FITTING_BATCHES * evaluation.batch_size(images)):
+            for batch in shuffled.batches(size):
                 yield jnp.asarray(batch / np.float32(255))
                 advance(len(batch))
 
-    model.fit(batches, seed)
+    most = _FITTING_BATCHES * evaluation.batch_size(images)
+    halving(lambda size: model.fit(partial(batches, size), seed), most)
 
 
 def calibrate(
-    name: str,
+    folder: Location,
     model: DensityModel,
     data: Split,
     config: TrainConfig,
@@ -63,10 +66,13 @@ def calibrate(
 ) -> Scorer:
     """Round and normalise `model` in place, score the reference, and check the half precisions."""
     round_matrices(model)
-    size = evaluation.batch_size(data.training)
-    batches = data.training.sample(_NORMALISING_IMAGES).full_batches(size)
-    model.normalise((jnp.asarray(batch / np.float32(255)) for batch in batches), key)
-    location = str(Path(name).resolve())
+
+    def normalise(size: int) -> None:
+        batches = data.training.sample(_NORMALISING_IMAGES).full_batches(size)
+        model.normalise((jnp.asarray(batch / np.float32(255)) for batch in batches), key)
+
+    halving(normalise, size := evaluation.batch_size(data.training))
+    name, location = str(folder), str(folder.resolve())
     scorer = Scorer(
         name, config.model, model, config.preprocessing, provenance=provenance, location=location
     )

@@ -12,7 +12,10 @@ import msgspec
 import xxhash
 
 from eld_jax.errors import InputError, reading
-from eld_jax.files import Versioned, hold, is_vacant, read_description, write_json
+from eld_jax.files.descriptions import Versioned, read_versioned, write_json
+from eld_jax.files.filling import is_vacant
+from eld_jax.files.holding import hold
+from eld_jax.files.locations import Location, workspace
 from eld_jax.measures.scorers.description import DESCRIPTION, RENAMED_SINCE_FORMAT_1
 from eld_jax.models.conv_student import ConvStudentConfig
 from eld_jax.models.patch_student import PatchStudentConfig
@@ -21,9 +24,11 @@ from eld_jax.sources.base import Source
 from train_scorer.config import TrainConfig
 from train_scorer.data.pixel_cache import Contents, group_of, write_cache
 from train_scorer.loop.checkpoints import has_checkpoint
+from train_scorer.mirror import CHECKPOINTS, LOGS, Mirror
 from train_scorer.presets import make_config
 
 FORMAT_VERSION = 2
+_RECORD = "run.json"
 
 
 class _Decoded(msgspec.Struct, frozen=True):
@@ -39,6 +44,10 @@ class _Record(Versioned, frozen=True, kw_only=True):
     settings: dict[str, Any]
     sources: dict[str, _Decoded]
 
+    @property
+    def job(self) -> object:
+        return self.settings, {role: each.contents for role, each in self.sources.items()}
+
     def migrated(self) -> "_Record":
         if self.format_version > 1:
             return self
@@ -47,14 +56,23 @@ class _Record(Versioned, frozen=True, kw_only=True):
 
 
 class RunFolder:
-    def __init__(self, path: Path):
-        self.path = path
-        self.record = path / "run.json"
-        self.cache = path / "decoded"
+    """`path` is the run, and `work` is where this host works on it: the same, but for a bucket."""
+
+    def __init__(self, path: Location):
+        self.path, self.work = path, workspace(path)
+        self.record = self.work / _RECORD
+        self.cache = self.work / "decoded"
         self.lessons = self.cache / "lessons"
-        self.checkpoints = path / "checkpoints"
-        self.logs = path / "logs"
-        self.report = path / "report.html"
+        self.checkpoints = self.work / CHECKPOINTS
+        self.logs = self.work / LOGS
+
+    @property
+    def mirror(self) -> Mirror | None:
+        return None if isinstance(self.path, Path) else Mirror(self.path, self.work)
+
+    @property
+    def report(self) -> Location:
+        return self.path / "report.html"
 
     @property
     def is_finished(self) -> bool:
@@ -62,24 +80,37 @@ class RunFolder:
 
     @property
     def has_progress(self) -> bool:
-        return self.is_finished or has_checkpoint(self.checkpoints)
+        if self.is_finished:
+            return True
+        return bool(self.mirror.steps()) if self.mirror else has_checkpoint(self.checkpoints)
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
         """Hold the folder, if it is new, empty or a run's."""
-        if not is_vacant(self.path) and not self.record.is_file():
+        if not is_vacant(self.path) and not (self.path / _RECORD).is_file():
             raise InputError(f"{self.path} is neither empty nor a run; choose another output")
-        self._read()
-        is_new = not self.path.exists()
-        self.path.mkdir(parents=True, exist_ok=True)
-        advice = "; for one run on several hosts, add --distributed"
+        _read(self.path / _RECORD)
+        is_new = not self.work.exists()
+        self.work.mkdir(parents=True, exist_ok=True)
         with ExitStack() as at_end:
             if hosts.is_first():
                 if is_new:
                     at_end.callback(self._remove_if_vacant)
-                at_end.enter_context(hold(self.path, advice))
+                self.path = at_end.enter_context(hold(self.path, hosts.JOINING_ADVICE))
                 at_end.callback(self._tidy)
+            if self.mirror and self.has_progress:
+                self._take_record()
             yield
+        if self.mirror:
+            hosts.wait_for_all("done")  # Some may share this machine.
+            shutil.rmtree(self.work, ignore_errors=True)
+
+    def _take_record(self) -> None:
+        """What this host has decoded may be of an earlier run at the same URL."""
+        with self.preparing():
+            if (stored := _read(self.path / _RECORD)).job != self._read().job:
+                shutil.rmtree(self.cache, ignore_errors=True)
+                write_json(self.record, stored)
 
     def as_begun(self, config: TrainConfig) -> TrainConfig:
         """A student that was begun in format 1 goes on with that format's network and recipe."""
@@ -118,11 +149,13 @@ class RunFolder:
                 shutil.rmtree(self.lessons, ignore_errors=True)
             if now != stored.sources:
                 write_json(self.record, _Record(settings=settings, sources=now))
+            if self.mirror and hosts.is_first() and not self.is_finished:
+                write_json(self.path / _RECORD, self._read())
         return {role: each.contents for role, each in now.items()}
 
     def preparing(self) -> filelock.BaseFileLock:
         """Whichever host comes first does the work, and every host meets any refusal itself."""
-        return filelock.FileLock(self.path / ".preparing.lock")
+        return filelock.FileLock(self.work / ".preparing.lock")
 
     def _decode(
         self, source: Source, stored: _Decoded | None, config: TrainConfig, is_reference: bool
@@ -170,14 +203,18 @@ class RunFolder:
                 path.unlink()
 
     def _remove_if_vacant(self) -> None:
-        if is_vacant(self.path):
-            shutil.rmtree(self.path, ignore_errors=True)
+        if is_vacant(self.work):
+            shutil.rmtree(self.work, ignore_errors=True)
 
     def _read(self) -> _Record:
-        if not self.record.exists():
-            return _Record(settings={"model": None}, sources={})
-        with reading(self.record):
-            return read_description(self.record, _Record, FORMAT_VERSION).migrated()
+        return _read(self.record)
+
+
+def _read(record: Location) -> _Record:
+    if not record.exists():
+        return _Record(settings={"model": None}, sources={})
+    with reading(record):
+        return read_versioned(record, _Record, FORMAT_VERSION).migrated()
 
 
 def _listing(source: Source) -> str | None:

@@ -14,7 +14,7 @@ from eld_jax.analysis.reading import BothSides
 from eld_jax.arguments import checked
 from eld_jax.decode.media import TEXT
 from eld_jax.errors import InputError
-from eld_jax.files import as_output, write_atomically
+from eld_jax.files.writing import as_output, write_atomically
 from eld_jax.measures.scorers.choice import ScorerLike, as_scorer
 from eld_jax.measures.scorers.packaged import BUILTIN
 from eld_jax.measures.scorers.scorer import Scorer
@@ -59,7 +59,7 @@ def train(
 
     Args:
         images: Anything that `eld_jax.score` takes.
-        output: A new or empty folder, or this run's own.
+        output: A new or empty folder, or this run's own, as a path or a URL.
         config: From `make_config`.
         reference: Real images for the scorer's reference, in place of the held-out ones.
         teacher: The scorer that a `distilled` model imitates. By default, `builtin`.
@@ -133,8 +133,9 @@ def _train(
     else:
         trainer = Trainer(model, config, micro_batch)
         loop = Loop(trainer, taught, config, checkpoint_seconds)
-        state, curves = loop.run(trainer.first_state(train_key), folder.checkpoints, folder.logs)
+        state, curves = loop.run(trainer.first_state(train_key), folder)
         model = trainer.averaged_model(state)
+        del state, loop, trainer  # The calibration needs the devices' memory.
 
     # Every host finishes for itself, so that none waits long enough to be taken for dead.
     loss_images = min(max(len(data.held_out), _MIN_LOSS_IMAGES), _MAX_LOSS_IMAGES)
@@ -154,7 +155,7 @@ def _train(
     }
     if teacher:
         provenance["teacher"] = f"{Path(teacher.name).name} ({teacher.fingerprint})"
-    scorer = calibration.calibrate(str(folder.path), model, data, config, normalise_key, provenance)
+    scorer = calibration.calibrate(folder.path, model, data, config, normalise_key, provenance)
     diagnosis = diagnose(scorer, data)
     log.info("%s", report.verdict(diagnosis))
     hosts.wait_for_all("scored")

@@ -13,9 +13,9 @@ from eld_jax.analysis.sets import by_name
 from eld_jax.arguments import as_array, checked
 from eld_jax.decode.media import TEXT
 from eld_jax.errors import InputError
+from eld_jax.files.locations import as_location
 from eld_jax.sources.base import Source
 from eld_jax.sources.formats import numpy_files
-from eld_jax.sources.locate import as_location
 from eld_jax.sources.options import ReadOptions
 from eld_jax.sources.sampling import Sampling
 from eld_jax.stats.features import metrics

@@ -12,6 +12,7 @@ from jaxtyping import Float32
 from eld_jax.analysis.inputs import require_images
 from eld_jax.arguments import as_array, as_numbers, checked
 from eld_jax.errors import InputError
+from eld_jax.files.locations import as_location
 from eld_jax.measures.encoders import DEFAULT_RESNET, Encoder
 from eld_jax.measures.pixels import hash_and_contrast
 from eld_jax.pipeline.loop import measure_all, run_measures
@@ -20,7 +21,6 @@ from eld_jax.sources.base import Source
 from eld_jax.sources.formats import numpy_files
 from eld_jax.sources.formats.array_files import image_shape
 from eld_jax.sources.images import open_images
-from eld_jax.sources.locate import as_location
 from eld_jax.sources.options import ReadOptions
 from eld_jax.sources.sampling import Sampling
 from eld_jax.stats.copies.signatures import SIDE

@@ -14,13 +14,13 @@ import pyarrow as pa
 from eld_jax.arguments import as_array
 from eld_jax.decode.media import TEXT
 from eld_jax.errors import InputError
+from eld_jax.files.locations import as_location
 from eld_jax.options import ScoreKind
 from eld_jax.sources.base import Source
 from eld_jax.sources.formats.memory import from_memory
 from eld_jax.sources.images import find_images
-from eld_jax.sources.locate import as_location
 from eld_jax.sources.options import ReadOptions
-from eld_jax.table.folder import is_table
+from eld_jax.table.folder import named_table
 from eld_jax.table.plain.scores import (
     PlainScores,
     from_vector,
@@ -45,7 +45,7 @@ def open_input(
     """Scores are read at once. Images are only listed, so that mistakes show early."""
     if isinstance(value, (str, os.PathLike)):
         path = as_location(value)
-        if isinstance(path, Path) and is_table(path):
+        if named_table(value):
             return read_table(path, options.columns, source_root)
         may_be_scores = partial(has_scores, column=options.column, needs_name=not has_reference)
         if source := find_images([value], options, may_be_scores):

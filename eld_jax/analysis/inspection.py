@@ -23,12 +23,12 @@ from eld_jax.decode.pictures import Stored, opened
 from eld_jax.decode.pixels import ARRAY, UnusableImage
 from eld_jax.decode.preprocess import Preprocessing
 from eld_jax.errors import InputError, Unreadable
+from eld_jax.files.locations import Location
 from eld_jax.pipeline.ambiguity import why_refused
 from eld_jax.sources import left_out
 from eld_jax.sources.base import Glance, Request, Shard, Source
 from eld_jax.sources.batch import BUILT_IN_COLUMNS, Sample
 from eld_jax.sources.images import Name, survey, why_no_images
-from eld_jax.sources.locate import as_location
 from eld_jax.sources.options import ReadOptions
 from eld_jax.table import folder as table
 from eld_jax.table.plain.scores import has_scores, read_plain_scores
@@ -89,10 +89,9 @@ def inspect_source(source: Name | Sequence[Name], **reading: Any) -> Inspection:
     """`source` is a path, a URL, a pattern or a list of them. `reading` is as for `score`."""
     names = [source] if isinstance(source, (str, os.PathLike)) else source
     options = ReadOptions.of(**reading)
-    if isinstance(source, (list, tuple, str, os.PathLike)) and len(names) == 1:
-        path = as_location(names[0])
-        if isinstance(path, Path) and table.is_table(path):
-            return _of_table(path)
+    is_one = isinstance(source, (list, tuple, str, os.PathLike)) and len(names) == 1
+    if is_one and (path := table.named_table(names[0])):
+        return _of_table(path)
     found = survey(names, options, partial(has_scores, column=options.column, needs_name=True))
     if found is None:
         return _of_scores(names[0], options)
@@ -101,7 +100,7 @@ def inspect_source(source: Name | Sequence[Name], **reading: Any) -> Inspection:
     return _Look(found).inspection()
 
 
-def _of_table(path: Path) -> Inspection:
+def _of_table(path: Location) -> Inspection:
     description, rows = table.read_description(path), table.count_rows(path)
     kind = f"score table, by {description.origin.scorer}"
     unfinished = f"{path} is unfinished; run the same eld score command to complete it"

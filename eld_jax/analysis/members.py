@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from eld_jax.files import is_url
+from eld_jax.files.locations import is_url
 from eld_jax.notices import notice
 from eld_jax.stats.copies.search import Labels
 from eld_jax.stats.copies.signatures import is_gray

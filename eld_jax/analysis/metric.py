@@ -17,6 +17,7 @@ from eld_jax.analysis.sets import paired, scored_reference
 from eld_jax.arguments import as_array
 from eld_jax.errors import InputError
 from eld_jax.measures.scorers.choice import ScorerLike, as_scorer
+from eld_jax.narrowing import in_32_bits
 from eld_jax.notices import keeping_notices
 from eld_jax.pipeline import hosts
 from eld_jax.pipeline.rows import Recipe
@@ -42,6 +43,7 @@ class _Tally:
         self._waiting: list[Future[None]] = []
         self._thread = ThreadPoolExecutor(1)
 
+    @in_32_bits
     def add(self, images: Any, mask: Any = None) -> None:
         if mask is not None:
             images, mask = as_array(images), as_array(mask).astype(bool)
@@ -117,6 +119,7 @@ class PeldMetric(nnx.Metric):
     def reset(self) -> None:
         self._tally.settled().clear()
 
+    @in_32_bits
     def compute(self, *, name: str = _NAME, all_hosts: bool = True) -> Comparison:
         """With several hosts, each calls this and gets the result for all their images."""
         tally = self._tally

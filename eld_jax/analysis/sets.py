@@ -8,14 +8,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from eld_jax.analysis.comparability import check_origins, in_one_unit, notice_upscaling
 from eld_jax.analysis.inputs import open_input, require_trimmed
 from eld_jax.analysis.reading import Reading
 from eld_jax.errors import InputError
-from eld_jax.files import path_text
+from eld_jax.files.locations import as_location, path_text
+from eld_jax.files.retrying import without_secrets
 from eld_jax.measures.encoders import Encoder
 from eld_jax.measures.scorers.choice import ScorerLike, as_scorer, known_without_loading
 from eld_jax.pipeline.scoring import score_source
@@ -23,11 +23,9 @@ from eld_jax.sources.base import Source
 from eld_jax.sources.batch import printable
 from eld_jax.sources.formats import text, tfds
 from eld_jax.sources.formats.memory import is_single_image
-from eld_jax.sources.locate import as_location
-from eld_jax.sources.remote import without_secrets
 from eld_jax.sources.sampling import known_count
 from eld_jax.table.columns import MISSING, Column
-from eld_jax.table.folder import is_table
+from eld_jax.table.folder import named_table
 from eld_jax.table.scored_set import ScoredSet
 
 if TYPE_CHECKING:
@@ -250,9 +248,7 @@ def source_roots(named: dict[str, Any], given: Any) -> dict[str, str]:
     if not given:
         return {}
     roots = list(map(path_text, given if isinstance(given, (list, tuple)) else [given]))
-    tables = [
-        k for k, v in named.items() if isinstance(v, (str, os.PathLike)) and is_table(Path(v))
-    ]
+    tables = [k for k, v in named.items() if named_table(v)]
     if not tables or len(roots) not in (1, len(tables)):
         raise InputError(
             f"--source-root is for score tables, of which there are {len(tables)}; "

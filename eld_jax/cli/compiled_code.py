@@ -4,7 +4,7 @@ import os
 import stat
 from pathlib import Path
 
-from eld_jax.files import cache_folder
+from eld_jax.files.locations import cache_folder
 
 _MAX_BYTES = 2**30
 

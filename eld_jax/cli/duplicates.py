@@ -1,6 +1,5 @@
 """`eld duplicates`."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -8,6 +7,7 @@ import typer
 from eld_jax.cli import flags
 from eld_jax.cli.output import Output
 from eld_jax.errors import InputError
+from eld_jax.files.locations import as_location, within
 
 
 def duplicates(
@@ -33,7 +33,10 @@ def duplicates(
 
     if listing is not None:
         check_manifest_path(listing, COLUMNS)
-        if output.report is not None and Path(listing).resolve() == Path(output.report).resolve():
+        if (
+            output.report is not None
+            and within(as_location(listing), as_location(output.report)) == ""
+        ):
             raise InputError(f"{listing} cannot be both the list and the report")
     found = find_duplicates(
         sources, against=against or None, source_root=source_root, **vars(content), **vars(reading)

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 import typer
 
 from eld_jax.cli import flags
-from eld_jax.files import as_output
+from eld_jax.files.writing import as_output
 from eld_jax.progress import inert
 
 

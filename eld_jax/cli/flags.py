@@ -53,7 +53,7 @@ class Content:
         typer.Option(
             metavar="NAME",
             help="DINOv2 or a ResNet: a hub name or a folder. NAME@70 looks at 70 pixels, "
-            "which is faster. It implies --content. "
+            "and NAME@float16 is for a GPU. It implies --content. "
             "[default: a table's own, or facebook/dinov2-small]",
         ),
     ] = None

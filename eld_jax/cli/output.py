@@ -32,7 +32,7 @@ class Output:
         self.print(result, in_words, failures)
 
     def write_report(
-        self, result: Any, seed: int, place: Callable[[str], str | Path] = Path
+        self, result: Any, seed: int, place: Callable[[str], str | Path] = str
     ) -> None:
         if self.report is not None:
             from eld_jax.report.page import write_report

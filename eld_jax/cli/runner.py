@@ -16,13 +16,13 @@ import typer
 
 from eld_jax.allocator import keep_freed_memory
 from eld_jax.cli.compiled_code import keep_compiled_code
-from eld_jax.errors import InputError
+from eld_jax.errors import InputError, is_out_of_memory
+from eld_jax.narrowing import in_32_bits
 from eld_jax.progress import console, inert
 
 # At Python's usual threshold, importing JAX sets off many searches for garbage.
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 _NUMBERS = re.compile(r"[-+\d.,eE\s()\[\]]*\d[-+\d.,eE\s()\[\]]*")
-_OUT_OF_MEMORY = re.compile("RESOURCE_EXHAUSTED|[Oo]ut of memory|bad_alloc|can't start new thread")
 # TensorStore raises it for each array that it was still writing.
 _AFTER_A_FAILED_SAVE = "Event loop is closed"
 _INTERRUPTED = 128 + signal.SIGINT
@@ -52,6 +52,7 @@ def make_app(description: str | None = None) -> typer.Typer:
     )
 
 
+@in_32_bits
 def run(app: typer.Typer, name: str) -> None:
     for package in ("eld_jax", "train_scorer"):
         logger = logging.getLogger(package)
@@ -128,7 +129,7 @@ def _one_line_on_failure() -> Iterator[None]:
             sys.exit(_INTERRUPTED)
         if isinstance(error, (InputError, OSError)):
             _say(f"error: {error}")
-        elif isinstance(error, MemoryError) or _OUT_OF_MEMORY.search(str(error)):
+        elif is_out_of_memory(error):
             _say("error: there is not enough memory; free some, or give a smaller --batch-size")
         else:
             raise

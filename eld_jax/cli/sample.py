@@ -25,7 +25,7 @@ def sample(
     """Draw images or text from a Bayesian Flow Network."""
     from eld_jax.decode.alphabet import to_text
     from eld_jax.decode.media import IMAGES
-    from eld_jax.files import as_output, write_atomically
+    from eld_jax.files.writing import as_output, write_atomically
     from eld_jax.measures.scorers.drawing import sample_batches
     from eld_jax.measures.scorers.loading import load_scorer
     from eld_jax.sources.saving import save_images

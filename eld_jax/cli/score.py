@@ -1,12 +1,12 @@
 """`eld score`."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from eld_jax.cli import flags
 from eld_jax.errors import InputError
+from eld_jax.files.locations import as_location
 from eld_jax.progress import inert
 
 
@@ -17,7 +17,9 @@ def score(
             help="A folder, file, list, pattern, URL or tfds:NAME. Several make one source."
         ),
     ],
-    output: Annotated[str, typer.Option("--output", "-o", help="The score table: a folder.")],
+    output: Annotated[
+        str, typer.Option("--output", "-o", help="The score table: a folder or URL.")
+    ],
     *,
     scorer: flags.ScorerOption = None,
     limit: flags.Limit = None,
@@ -50,7 +52,7 @@ def score(
         f"{output}: {update.scored + update.kept:,} rows; {update.scored:,} scored, "
         f"{update.kept:,} kept, {update.dropped:,} dropped, {len(update.skipped):,} skipped"
     )
-    listing = f" (listed in {Path(output, SKIPPED)})" if update.skipped else ""
+    listing = f" (listed in {as_location(output) / SKIPPED})" if update.skipped else ""
     listing += f"; {update.embedded:,} embedded" if content != flags.Content() else ""
     print(inert(summary + listing + (f"; limited by {update.limit}" if update.limit else "")))
     if update.failure:

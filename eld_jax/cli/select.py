@@ -13,6 +13,7 @@ import typer
 from eld_jax.cli import flags
 from eld_jax.cli.output import Output
 from eld_jax.errors import InputError
+from eld_jax.files.locations import as_location, within
 from eld_jax.options import ExportFormat, SelectionMethod
 
 log = logging.getLogger(__name__)
@@ -77,14 +78,15 @@ def select(
     """Pick the images that together are most like real ones."""
     from eld_jax.curation.manifest import check_manifest_path, write_manifest
     from eld_jax.curation.selecting import select_images
-    from eld_jax.files import as_output, require_vacant
+    from eld_jax.files.filling import require_vacant
+    from eld_jax.files.writing import as_output
     from eld_jax.report.terminal import print_selection
 
     check_manifest_path(manifest)
     if export is not None:
         require_vacant(as_output(export, is_folder=True))
         for file in filter(None, (manifest, output.report)):
-            if Path(export).resolve().is_relative_to(Path(file).resolve()):
+            if within(as_location(export), as_location(file)) is not None:
                 raise InputError(f"{file} cannot be both a file and the folder of the export")
     elif export_size is not None:
         raise InputError("--export-size needs --export, the folder to which the images are copied")
@@ -112,24 +114,24 @@ def select(
         **vars(reading),
     )
     with ExitStack() as at_end:
-        place: Callable[[str], Path] = Path
+        place: Callable[[str], str | Path] = str
         if export is not None:  # It appears last, so that a stopped command can be run again.
             from eld_jax.curation.export import ExportOptions, exporting
 
             how = ExportOptions(export_format, export_size, shard_size, reading.seed)
             waiting = exporting(selection, export, how)
-            place = partial(_while_waiting, Path(export).resolve(), at_end.enter_context(waiting))
+            place = partial(_while_waiting, export, at_end.enter_context(waiting))
         write_manifest(selection.manifest(), place(manifest))
         output.write_report(selection, reading.seed, place)
     if export is not None:
-        log.info("The export is in %s", export)
+        log.info("The export is in %s", as_location(export))
     output.print(selection, print_selection, selection.pool.failures)
 
 
-def _while_waiting(export: Path, waiting: Path, name: str) -> Path:
+def _while_waiting(export: str, waiting: Path, name: str) -> str | Path:
     """Where a file goes that may have been asked for inside the export."""
-    path = Path(name).resolve()
-    return waiting / path.relative_to(export) if path.is_relative_to(export) else Path(name)
+    inner = within(as_location(name), as_location(export))
+    return name if inner is None else waiting / inner
 
 
 def _amounts(option: str, texts: list[str] | None) -> Any:

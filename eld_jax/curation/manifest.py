@@ -1,7 +1,6 @@
 """A list of images, as Parquet or CSV."""
 
 import os
-from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -9,7 +8,8 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from eld_jax.errors import InputError
-from eld_jax.files import as_output, write_atomically
+from eld_jax.files.locations import Location
+from eld_jax.files.writing import as_output, write_atomically
 from eld_jax.table.folder import outside_tables
 
 COLUMNS = ["source", "id", "energy", "percentile"]
@@ -17,7 +17,7 @@ COLUMNS = ["source", "id", "energy", "percentile"]
 _FORMULA = r"^(\s*[=+\-@]|[\t\r\n'])"
 
 
-def check_manifest_path(output: str | os.PathLike[str], columns: list[str] = COLUMNS) -> Path:
+def check_manifest_path(output: str | os.PathLike[str], columns: list[str] = COLUMNS) -> Location:
     """An earlier manifest with these columns may be replaced, and nothing else."""
     path = outside_tables(as_output(output))
     if path.suffix.lower() not in (".parquet", ".csv"):

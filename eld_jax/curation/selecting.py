@@ -163,7 +163,7 @@ def select_images(
         limits.append(quotas.label_limit(named, labels, n, seed))
     if used == COVERAGE:
         picked, assessment, uncovered = _by_coverage(
-            pool, held, embedded, screened, limits, n, seed
+            pool, held, embedded, screened, usable, limits, n, seed
         )
     else:
         picked = _by_energy(used, pool, guide, usable, limits, n, seed)
@@ -211,11 +211,12 @@ def _by_coverage(
     held: list[str],
     content: "PoolContent | None",
     screened: Screened,
+    usable: np.ndarray,
     limits: list[Limit],
     n: int,
     seed: int,
 ) -> tuple[Mask, Assessment, list[Image]]:
-    views, usable = ranked_views(pool, held), np.flatnonzero(screened.is_usable)
+    views = ranked_views(pool, held)
     of_content = [content.space(usable)] if content else []
     spaces: list[Space] = [view_space(views), Avoided((junk := Junk.of(views)).mask), *of_content]
     picked = covering_within(limits, spaces, usable, n, seed)

@@ -30,7 +30,7 @@ from eld_jax.decode.pictures import (
 from eld_jax.decode.pixel_options import PixelOptions
 from eld_jax.decode.pixels import ARRAY, Raster, UnusableImage
 from eld_jax.decode.png import plain_png
-from eld_jax.decode.preprocess import Preparation, Preprocessing
+from eld_jax.decode.preprocess import Preparation, Preprocessing, Shrink
 from eld_jax.decode.views import Detail, Halved
 from eld_jax.errors import InputError
 
@@ -40,6 +40,8 @@ Stack = UInt8[np.ndarray, "n h w c"]
 _PART_VALUES = 2**18
 # Images that are resized as a stack. For larger ones it gains nothing.
 _MOST_SIDE = 64
+# Of the arrays that an accelerator shrinks. It holds a matrix of their side squared.
+_SHRUNK_SIDES = range(128, 2049)
 
 
 class DecodedBatch(NamedTuple):
@@ -64,6 +66,7 @@ def decode_batch(
     contents: Sequence[Content] | np.ndarray,
     preparations: Sequence[Preparation],
     options: PixelOptions,
+    shrink: Shrink | None = None,
 ) -> DecodedBatch:
     """It gives exactly the pixels of `decode`, prepared. A `Detail` that does not fit is black."""
     # Resizing costs almost as much as decoding, so what can share a colour thumbnail does.
@@ -73,7 +76,7 @@ def decode_batch(
     }
     origins = [_thumbnail_for(each, shared) for each in preparations]
     direct = list(dict.fromkeys(origins))
-    batch, dtypes = _decode_all(contents, direct, options)
+    batch, dtypes = _decode_all(contents, direct, options, shrink)
     stacks = [
         _derived(each, origin, batch.stacks[direct.index(origin)], batch.sizes)
         for each, origin in zip(preparations, origins, strict=True)
@@ -108,6 +111,7 @@ def _decode_all(
     contents: Sequence[Content] | np.ndarray,
     preparations: Sequence[Preparation],
     options: PixelOptions,
+    shrink: Shrink | None,
 ) -> tuple[DecodedBatch, list[str]]:
     """With the type of each image's stored values."""
     count = len(contents)
@@ -158,6 +162,14 @@ def _decode_all(
     arrays = _as_stack(contents) if keeps_bytes else None
     if arrays is not None and fits(arrays.shape[1:]):
         together(np.arange(count), arrays)
+    elif shrink and not options.trim and (small := _shrunk(arrays, preparations, shrink)):
+        assert arrays is not None
+        for stack, each in zip(stacks, preparations, strict=True):
+            if each in small:
+                stack[:] = small[each]
+            elif not isinstance(each, Detail) or each.fits(*arrays.shape[2:0:-1]):
+                stack[:] = [each(Image.fromarray(image)) for image in arrays]
+        batch.sizes[:] = arrays.shape[2:0:-1]
     else:
         with pillow_settings:
             for row, content in enumerate(contents):
@@ -173,6 +185,23 @@ def _decode_all(
         for alike in waiting.values():
             together(np.array(list(alike)), np.stack(list(alike.values())))
     return batch, dtypes
+
+
+def suits_a_device(image_shape: tuple[int, ...]) -> bool:
+    """Whether arrays of bytes of this shape are shrunk there. Channels may be first or last."""
+    sides = sorted(image_shape)[-2:]
+    return len(sides) == 2 and all(side in _SHRUNK_SIDES for side in sides)
+
+
+def _shrunk(
+    arrays: np.ndarray | None, preparations: Sequence[Preparation], shrink: Shrink
+) -> dict[Preparation, Stack]:
+    """The stacks that `shrink` can give."""
+    if arrays is None or arrays.shape[3:] not in ((), (3,)) or not suits_a_device(arrays.shape[1:]):
+        return {}
+    boxes = (p for p in preparations if isinstance(p, Preprocessing) and p.resize == "box")
+    stacks = {each: shrink(arrays, (each.width, each.height)) for each in boxes}
+    return {each: each.of_stack(stack) for each, stack in stacks.items() if stack is not None}
 
 
 def _look_at_dark_rows(

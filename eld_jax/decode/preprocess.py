@@ -1,5 +1,6 @@
 """The one path from a picture to the pixels that a scorer sees."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -14,6 +15,9 @@ from eld_jax.options import Resize
 _FILTERS = {"box": Image.Resampling.BOX, "bicubic": Image.Resampling.BICUBIC}
 _MAX_ASPECT = 16
 LUMA = (0.299, 0.587, 0.114)
+
+# The box filter on a stack, to a width and height, elsewhere than here. None if it cannot.
+Shrink = Callable[[np.ndarray, tuple[int, int]], np.ndarray | None]
 
 
 class Preparation(Protocol):

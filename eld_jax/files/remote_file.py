@@ -1,58 +1,55 @@
-"""An open remote file: fsspec's read-ahead cache, over requests that are checked and retried."""
+"""An open remote file."""
 
-import shutil
-import tempfile
-from functools import lru_cache
-from typing import IO, Any
+import io
+from typing import TYPE_CHECKING
 
-from fsspec.spec import AbstractBufferedFile
+from eld_jax.files.ranges import Ranges
+from eld_jax.files.read_ahead import read_ahead_of
 
-_BLOCK_BYTES = 4 * 2**20
+if TYPE_CHECKING:
+    from eld_jax.files.remote import RemotePath
 
-
-class RemoteFile(AbstractBufferedFile):
-    def __init__(self, path: Any):
-        self._remote, self._version = path, path.size_and_stamp()
-        self._ranges: Any = None
-        self._copy = None if self._version[0] else _local_copy(path, self._version)
-        size = self._copy.seek(0, 2) if self._copy else self._version[0]
-        super().__init__(path.url.fs, str(path), block_size=_BLOCK_BYTES, size=size)
-
-    def _fetch_range(self, start: int, end: int) -> bytes:
-        count = min(end, self.size) - start
-        if self._copy is None:
-            if (data := self._remote.retry(lambda: self._request(start, count))) is not None:
-                return data
-            self._copy = _local_copy(self._remote, self._version)
-        self._copy.seek(start)
-        return self._copy.read(count)
-
-    def _request(self, start: int, count: int) -> bytes | None:
-        """None if the server sends whole files only."""
-        self._ranges = self._ranges or self._remote.ask("open", cache_type="none")
-        try:
-            self._ranges.seek(start)
-            data = self._ranges.read(count)
-        except ValueError:
-            return None
-        if len(data) != count:
-            raise ConnectionError("the connection was dropped")
-        return data
+_LEAST_BYTES, _MOST_BYTES = 2**13, 2**23
 
 
-@lru_cache(maxsize=2)
-def _local_copy(path: Any, version: tuple[int, str]) -> IO[bytes]:
-    """Kept, as a file is opened once to be listed and again to be read.
+class RemoteFile(io.BufferedIOBase):
+    """Unless the file is expected, it fetches what is asked, and more the longer it reads on."""
 
-    fsspec's own file cache would keep a copy that was cut short, and every shard at once.
-    """
+    def __init__(self, path: "RemotePath"):
+        self._path, self._ranges, self._ahead = path, Ranges(path), read_ahead_of(path)
+        self._position, self._start, self._held = 0, 0, b""
 
-    def copy() -> IO[bytes]:
-        local = tempfile.TemporaryFile()  # noqa: SIM115
-        with path.ask("open", block_size=0) as stream:
-            shutil.copyfileobj(stream, local)
-        if local.tell() < version[0]:
-            raise ConnectionError("the connection was dropped")
-        return local
+    def readable(self) -> bool:
+        return True
 
-    return path.retry(copy)
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        if (position := (0, self._position, self._ranges.size)[whence] + offset) < 0:
+            raise OSError("a position is before the start of the file")
+        self._position = position
+        return position
+
+    def tell(self) -> int:
+        return self._position
+
+    def read(self, size: int | None = -1) -> bytes:
+        end = self._ranges.size
+        end = end if size is None or size < 0 else min(end, self._position + size)
+        parts = []
+        while self._position < end:
+            if not 0 <= self._position - self._start < len(self._held):
+                self._start, self._held = self._fetch(end - self._position)
+            parts.append(part := self._held[self._position - self._start : end - self._start])
+            self._position += len(part)
+        return b"".join(parts)
+
+    read1 = read
+
+    def _fetch(self, count: int) -> tuple[int, bytes]:
+        if self._ahead:
+            return self._ahead.around(self._path, self._position)
+        reads_on = 0 <= self._position - self._start - len(self._held) <= len(self._held)
+        guess = min(2 * len(self._held), _MOST_BYTES) if reads_on else 0
+        return self._position, self._ranges.read(self._position, max(count, guess, _LEAST_BYTES))

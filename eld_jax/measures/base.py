@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from eld_jax.decode.batches import Stack
-from eld_jax.decode.preprocess import Preparation
+from eld_jax.decode.preprocess import Preparation, Shrink
 
 # Each has a row for each image.
 Columns = Mapping[str, Any]
@@ -35,9 +35,12 @@ class HostMeasure:
 
 @dataclass(frozen=True)
 class DeviceMeasure:
+    """With `shrink`, its device also resizes large arrays, for every measure of the run."""
+
     preparation: Preparation
     fingerprint: str
     function: DeviceFunction
+    shrink: Shrink | None = None
 
 
 # Two with equal preparations and fingerprints give the same columns, so only one of them is run.

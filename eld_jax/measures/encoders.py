@@ -2,17 +2,18 @@
 
 import os
 import re
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+import xxhash
 from jaxtyping import Float32
 
 from eld_jax.decode.preprocess import CentreCrop, Preprocessing
 from eld_jax.errors import InputError
-from eld_jax.files import path_text
+from eld_jax.files.locations import path_text
 from eld_jax.measures.base import DeviceMeasure
 from eld_jax.table.embeddings import EMBEDDING, EncoderOrigin
 
@@ -23,13 +24,14 @@ DEFAULT_ENCODER, DEFAULT_RESNET = "facebook/dinov2-small", "timm/resnet50.a1_in1
 
 _CPU_BATCH, _ACCELERATOR_BATCH = 2, 128
 _USUAL_SIDE, _SIDES = 224, range(28, 1025)
-_SIZED = re.compile(r"(.*)(@[0-9]{1,9})", re.DOTALL)
+_SETTINGS = re.compile(r"(.*?)((?:@([0-9]{1,9}))?(?:@(b?float16))?)", re.DOTALL)
 
 
 class Encoder:
     """DINOv2 or a ResNet, with its own preprocessing. It loads on first use.
 
-    A name that ends as in `@70` has the network look at images of that side.
+    A name that ends as in `@70` has the network look at images of that side. One that ends in
+    `@float16` or `@bfloat16` has it compute in that precision.
 
     Attributes:
         expected: What it must turn out to be, if it is wanted for the sake of a table.
@@ -42,10 +44,11 @@ class Encoder:
         expected: EncoderOrigin | None = None,
     ):
         self.name, self._size, self._expected = path_text(name), size, expected
-        self._weights, self._suffix = self.name, ""
-        if (sized := _SIZED.fullmatch(self.name)) and not Path(self.name).is_dir():
-            self._weights, self._suffix = sized.groups()
-            self._size = size or int(self._suffix[1:])
+        self._weights, self._suffix, side, self._precision = self.name, "", None, None
+        if (parts := _SETTINGS.fullmatch(self.name)) and not Path(self.name).is_dir():
+            self._weights, self._suffix, side, self._precision = parts.groups()
+        if side:
+            self._size = size or int(side)
             if self._size not in _SIDES:
                 raise InputError(f"{self.name}: a side runs from {_SIDES[0]} to {_SIDES[-1]:,}")
         if not self._weights:
@@ -66,8 +69,10 @@ class Encoder:
 
     @cached_property
     def _loaded(self) -> "Pretrained":
+        from eld_jax.measures.forks import require_usable
         from eld_jax.nn.pretrained import load_pretrained
 
+        require_usable()
         try:
             loaded = load_pretrained(self._weights, self._size)
         except InputError as error:
@@ -76,6 +81,9 @@ class Encoder:
             raise InputError(
                 f"a table's own encoder is needed, and {error}; give it with --encoder"
             ) from None
+        if self._precision:  # Its embeddings differ a little, so are not mixed with others.
+            both = f"{loaded.fingerprint} in {self._precision}".encode()
+            loaded = loaded._replace(fingerprint=xxhash.xxh3_128_hexdigest(both))
         if self._expected and self._expected.fingerprint != loaded.fingerprint:
             raise InputError(
                 f"{self.name} is no longer the encoder that made the table's embeddings; "
@@ -104,7 +112,8 @@ class Encoder:
         squash = Preprocessing(side, side, 3, "bicubic")
         size = _CPU_BATCH if jax.default_backend() == "cpu" else _ACCELERATOR_BATCH
         size *= jax.local_device_count() * min(max(1, (_USUAL_SIDE // side) ** 2), 8)
-        compiled = Compiled(jax.tree_util.Partial(type(network).__call__, network), EMBEDDING, size)
+        call = _call_of(type(network), self._precision or "float32")
+        compiled = Compiled(jax.tree_util.Partial(call, network), EMBEDDING, size)
         preparation = CentreCrop(side, share, interpolation) if share else squash
         return DeviceMeasure(preparation, fingerprint, compiled)
 
@@ -112,3 +121,11 @@ class Encoder:
         """ImageNet's, if the network has a classifier."""
         classify = getattr(self._loaded.network, "classes", None)
         return None if classify is None else np.asarray(classify(features))
+
+
+@cache
+def _call_of(kind: type, precision: str) -> Callable:
+    """Always the same function, so that an encoder that is loaded again is not compiled again."""
+    from eld_jax.nn.layers import Arithmetic
+
+    return partial(kind.__call__, arithmetic=Arithmetic.named(precision))

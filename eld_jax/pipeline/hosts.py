@@ -1,15 +1,20 @@
 """Several hosts as one run, and the signals that stop it."""
 
+import os
 import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import jax
 import numpy as np
 from jax.experimental import multihost_utils
 
 from eld_jax.errors import InputError
+from eld_jax.pipeline.schedulers import own_gpus
+
+JOINING_ADVICE = "; for one run on several hosts, add --distributed"
 
 _LOOPBACK = ("localhost:", "127.", "[::1]:")
 _joined_here = threading.Event()
@@ -33,6 +38,9 @@ def join(coordinator: str | None, count: int | None, index: int | None) -> None:
         )
     except (ValueError, RuntimeError) as error:
         raise InputError(f"the hosts could not join: {error}") from error
+    if gpus := own_gpus(os.environ):  # JAX reads these when it first uses a device.
+        jax.config.update("jax_cuda_visible_devices", gpus)
+        jax.config.update("jax_rocm_visible_devices", gpus)
     _joined_here.set()
     wait_for_all("joined")  # The first exchange has a short time limit, so make it now.
 
@@ -77,9 +85,12 @@ def require_equal(value: bytes, what: str) -> None:
 
 
 def from_first(count: int) -> int:
-    if jax.process_count() == 1:
-        return count
-    return int(multihost_utils.broadcast_one_to_all(np.uint32(count)))
+    return count if jax.process_count() == 1 else int(tree_from_first(np.uint32(count)))
+
+
+def tree_from_first(tree: Any) -> Any:
+    """Of NumPy arrays. The other hosts give one of the same shapes."""
+    return tree if jax.process_count() == 1 else multihost_utils.broadcast_one_to_all(tree)
 
 
 def from_all(data: bytes) -> list[bytes]:

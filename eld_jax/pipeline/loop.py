@@ -75,7 +75,8 @@ def run_measures(
     on_hosts = {key: each for key, each in distinct.items() if isinstance(each, HostMeasure)}
     on_devices = {key: each for key, each in distinct.items() if isinstance(each, DeviceMeasure)}
     kept = list(dict.fromkeys(each.preparation for each in on_devices.values()))
-    work = Work(source.name, source.options, list(on_hosts.values()), kept)
+    shrink = next((each.shrink for each in on_devices.values() if each.shrink), None)
+    work = Work(source.name, source.options, list(on_hosts.values()), kept, shrink)
     size = _step_size([*on_devices.values()])
     places = [[*on_hosts, *on_devices].index(key) for key in keys]
     started: deque[tuple[Worked, list[Callable[[], Columns]]]] = deque()

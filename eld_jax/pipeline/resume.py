@@ -5,7 +5,6 @@ import logging
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from itertools import islice
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +13,8 @@ from msgspec.structs import replace
 
 from eld_jax.decode.preprocess import Preprocessing
 from eld_jax.errors import InputError, Unreadable
-from eld_jax.files import remove_partial_files
+from eld_jax.files.locations import Location, map_files
+from eld_jax.files.writing import remove_partial_files
 from eld_jax.pipeline.recheck import reread
 from eld_jax.sources.base import Shard, Source, everything
 from eld_jax.sources.batch import FILE_VERSION, StoredFile
@@ -29,8 +29,8 @@ log = logging.getLogger(__name__)
 _FILES_AT_ONCE = 2**16
 
 
-def drop_damaged_parts(output: Path) -> None:
-    for part in table.parts(output):
+def drop_damaged_parts(output: Location) -> None:
+    def check(part: Location) -> None:
         try:
             table.read_part(part)
         except Unreadable as error:
@@ -40,9 +40,11 @@ def drop_damaged_parts(output: Path) -> None:
             log.warning("%s is damaged; its images are read again", part)
             part.unlink()
 
+    list(map_files(check, table.parts(output)))
+
 
 def refuse_another_job(
-    output: Path, wanted: table.Description, source: Source, moved_to: str | None
+    output: Location, wanted: table.Description, source: Source, moved_to: str | None
 ) -> None:
     """No finished work is dropped unless its files have changed or gone."""
     stored = table.read_description(output).moved_to(moved_to)
@@ -73,12 +75,11 @@ def _first(paths: list[str]) -> str:
     return paths[0] if len(paths) == 1 else f"{paths[0]} ... {paths[-1]} ({len(paths):,} paths)"
 
 
-def _omits(output: Path, source: Source) -> bool:
+def _omits(output: Location, source: Source) -> bool:
     """Whether the table has rows of a file that still exists, and that `source` leaves out."""
     assert source.stored is not None
     (current,) = _file_keys(source.stored.files(), [1])
-    for part in table.parts(output):
-        rows = table.read_part(part, ["id", "shard"])
+    for rows in table.read_parts(table.parts(output), ["id", "shard"]):
         names = rows["shard"].unique()
         for name in names.filter(~(is_named := among(id_keys(names), current))).to_pylist():
             if (source.stored.root / name).is_file():
@@ -89,7 +90,7 @@ def _omits(output: Path, source: Source) -> bool:
 
 
 def drop_stale_rows(
-    output: Path,
+    output: Location,
     source: Source,
     preprocessing: Preprocessing,
     *,
@@ -109,8 +110,8 @@ def drop_stale_rows(
     fresh, doubted, keys, files = [], [], [], set()
     containers = pa.array([each.file.name for each in source.shards if each.file], pa.string())
     columns = pa.schema(map(SCHEMA.field, ["id", "encoded_size", "shard", *FILE_VERSION]))
-    for part in parts:
-        rows = table.in_schema(table.read_part(part, columns.names), columns)
+    for stored in table.read_parts(parts, columns.names):
+        rows = table.in_schema(stored, columns)
         ids, newest, *version, marks = (each.combine_chunks() for each in rows.columns)
         is_fresh = among(row_keys(*version), alike)
         if source.includes is not everything:
@@ -143,7 +144,7 @@ def drop_stale_rows(
     return int(np.count_nonzero(~keep))
 
 
-def drop_stale_embeddings(output: Path) -> None:
+def drop_stale_embeddings(output: Location) -> None:
     """Those whose rows have gone, or were never written. Any other is that of its row's image."""
     if not (folders := embeddings.folders(output).values()):
         return
@@ -158,7 +159,7 @@ def drop_stale_embeddings(output: Path) -> None:
                 table.write_part(part, table.read_part(part).filter(pa.array(kept)))
 
 
-def unembedded(output: Path, folder: Path, source: Source) -> Source:
+def unembedded(output: Location, folder: Location, source: Source) -> Source:
     """The images that have a row, and no embedding in `folder`."""
     done, keys, files = _sorted_keys(folder), [np.empty(0, np.uint64)], set()
     for part in table.parts(output):
@@ -172,14 +173,14 @@ def unembedded(output: Path, folder: Path, source: Source) -> Source:
     return narrowed(source, lacking, files) if len(lacking) else source.with_shards([])
 
 
-def _sorted_keys(folder: Path) -> Keys:
+def _sorted_keys(folder: Location) -> Keys:
     return np.sort(
-        np.concatenate([np.empty(0, np.uint64), *map(table.part_keys, table.parts(folder))])
+        np.concatenate([np.empty(0, np.uint64), *map_files(table.part_keys, table.parts(folder))])
     )
 
 
 def unfinished(
-    output: Path, source: Source, counts: Mapping[StoredFile, int]
+    output: Location, source: Source, counts: Mapping[StoredFile, int]
 ) -> tuple[list[Shard], int]:
     """The shards with images still to score, and how many rows the table has.
 
@@ -188,8 +189,7 @@ def unfinished(
     whole_files = {shard.file.name for shard in source.shards if shard.file}
     rows_of: Counter[str] = Counter()
     keys = [np.empty(0, np.uint64)]
-    for part in table.parts(output):
-        rows = table.read_part(part, ["id", "shard"])
+    for rows in table.read_parts(table.parts(output), ["id", "shard"]):
         keys.append(id_keys(rows["id"].combine_chunks()))
         names, numbers = rows["shard"].value_counts().flatten() if whole_files else ([], [])
         for name, count in zip(np.asarray(names), np.asarray(numbers).tolist(), strict=True):

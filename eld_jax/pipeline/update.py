@@ -1,24 +1,25 @@
 """Bring a score table up to date with its source, scoring only what is missing or changed.
 
-Hosts agree on the work at the start, and then go their own ways. Each holds a lock while it writes.
-The system frees it when the host ends or dies, which is how the others learn of either.
+Hosts agree on the work at the start, and then go their own ways. Each holds its share while it
+writes, which is how the others learn that it has ended or died.
 """
 
 import dataclasses
 import os
 from collections.abc import Generator, Sequence
 from contextlib import ExitStack, closing
-from pathlib import Path
 from typing import Any, NamedTuple
 
-import filelock
 import jax
 import xxhash
 from msgspec.structs import replace
 
 from eld_jax.arguments import checked
 from eld_jax.errors import InputError
-from eld_jax.files import as_output, hold, is_vacant, remove_partial_files
+from eld_jax.files.filling import is_vacant
+from eld_jax.files.holding import hold, hold_share, wait_for_shares
+from eld_jax.files.locations import Location, map_files
+from eld_jax.files.writing import as_output, remove_partial_files
 from eld_jax.measures.encoders import Encoder
 from eld_jax.measures.scorers.choice import ScorerLike, as_scorer
 from eld_jax.measures.scorers.scorer import Scorer
@@ -92,7 +93,7 @@ def score_to_table(
         hosts.require_equal(digest, "sources, scorers, encoders or options")
         with hosts.together():
             if hosts.is_first():
-                locks.enter_context(hold(path, "; for one run on several hosts, add --distributed"))
+                path = locks.enter_context(hold(path, hosts.JOINING_ADVICE))
                 dropped = _prepare(path, description, source, source_root, progress)
                 if network:
                     embeddings.begin(path, network.origin)
@@ -100,7 +101,9 @@ def score_to_table(
         return _Run(path, description, dropped).score(source, loaded, network, progress)
 
 
-def _encoder_for(output: Path, scorer: Scorer, content: bool, name: str | None) -> Encoder | None:
+def _encoder_for(
+    output: Location, scorer: Scorer, content: bool, name: str | None
+) -> Encoder | None:
     if not content and name is None:
         return None
     if scorer.preprocessing.is_text:
@@ -110,7 +113,7 @@ def _encoder_for(output: Path, scorer: Scorer, content: bool, name: str | None) 
     return encoder
 
 
-def _keeps_views(output: Path, scorer: Scorer) -> bool:
+def _keeps_views(output: Location, scorer: Scorer) -> bool:
     """Every row of a table has the views, or none has."""
     if not (table.is_table(output) and table.parts(output)):
         return scorer.with_views
@@ -148,7 +151,7 @@ def _digest(source: Source, description: table.Description, encoder: Encoder | N
     )
 
 
-def _made_with(output: Path) -> tuple[str, Origin] | None:
+def _made_with(output: Location) -> tuple[str, Origin] | None:
     """Refuses a folder that holds anything but a table."""
     if is_vacant(output):
         return None
@@ -158,19 +161,13 @@ def _made_with(output: Path) -> tuple[str, Origin] | None:
 
 
 def _prepare(
-    output: Path,
+    output: Location,
     description: table.Description,
     source: Source,
     moved_to: str | None,
     progress: bool,
 ) -> int:
     """Mark the table unfinished and drop its stale rows. Returns how many went."""
-    for path in output.glob(".host-*.lock"):  # A host may outlive the first host of its run.
-        try:
-            with filelock.FileLock(path, timeout=0):
-                pass
-        except filelock.Timeout:
-            raise InputError(f"a host of another run is still writing {output}") from None
     resume.drop_damaged_parts(output)
     stored = description
     if table.count_rows(output):
@@ -192,7 +189,7 @@ def _prepare(
 
 
 class _Run:
-    def __init__(self, output: Path, description: table.Description, dropped: int):
+    def __init__(self, output: Location, description: table.Description, dropped: int):
         self._output, self._description, self._dropped = output, description, dropped
         self._host, self._hosts = jax.process_index(), jax.process_count()
 
@@ -201,15 +198,15 @@ class _Run:
     ) -> TableUpdate:
         with ExitStack() as at_end:
             with hosts.together():
-                at_end.enter_context(self._lock(self._host))
+                held = at_end.enter_context(hold_share(self._output, self._host))
                 known = Note.read(Note.path(self._output, 0)).counts
                 note = Note(counts=dict(known) if self._host == 0 else {})
-                folder = embeddings.folders(self._output)[encoder.origin] if encoder else None
+                folder = embeddings.folders(held)[encoder.origin] if encoder else None
                 behind = resume.unembedded(self._output, folder, source).shards if folder else []
                 if self._description.limit is None:
                     source = source.with_shards([counting(s, note.counts) for s in source.shards])
                 shards, kept = resume.unfinished(self._output, source, known)
-                writer = PartWriter(self._output, self._host, note, folder)
+                writer = PartWriter(held, self._host, note, folder)
             hosts.part_ways()
             recipe, limit = Recipe.of(scorer, bool(self._description.views)), None
 
@@ -237,14 +234,10 @@ class _Run:
                 writer.flush()
         return self._finish(source, scorer, kept, limit)
 
-    def _lock(self, host: int) -> filelock.BaseFileLock:
-        return filelock.FileLock(self._output / f".host-{host}.lock")
-
     def _finish(self, source: Source, scorer: Scorer, kept: int, limit: str | None) -> TableUpdate:
-        notes = []
-        for host in range(self._hosts):
-            with self._lock(host):
-                notes.append(Note.read(Note.path(self._output, host)))
+        wait_for_shares(self._output, self._hosts)
+        paths = [Note.path(self._output, host) for host in range(self._hosts)]
+        notes = list(map_files(Note.read, paths))
         if lost := [str(host) for host, note in enumerate(notes) if not note.is_finished]:
             raise InputError(
                 f"host {', '.join(lost)} stopped early; the work so far is kept in {self._output}, "

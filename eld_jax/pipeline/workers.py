@@ -5,7 +5,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import repeat, takewhile
 from typing import Any, NamedTuple
@@ -17,11 +17,12 @@ from jaxtyping import Bool
 from eld_jax.decode.batches import Stack, decode_batch
 from eld_jax.decode.doubts import Doubt
 from eld_jax.decode.pixels import MarkedFailed
-from eld_jax.decode.preprocess import Preparation
+from eld_jax.decode.preprocess import Preparation, Shrink
 from eld_jax.decode.views import Detail
 from eld_jax.errors import InputError, Unreadable
+from eld_jax.files.read_ahead import expecting
 from eld_jax.measures.base import Columns, HostMeasure
-from eld_jax.pipeline.processes import WorkerDied, WorkerProcess
+from eld_jax.processes import WorkerDied, WorkerProcess
 from eld_jax.sources.base import Piece, Request, Shard, Source
 from eld_jax.sources.options import ReadOptions
 from eld_jax.sources.skipped import Skipped
@@ -76,6 +77,7 @@ class Work:
     options: ReadOptions
     measures: Sequence[HostMeasure]
     kept: Sequence[Preparation]
+    shrink: Shrink | None = None
 
     @property
     def preparations(self) -> list[Preparation]:
@@ -84,7 +86,7 @@ class Work:
     def __call__(self, piece: Piece) -> Worked:
         batch, preparations = piece(), self.preparations
         stacks, sizes, lengths, formats, faults, doubts, dtypes = decode_batch(
-            batch.contents, preparations, self.options.pixels
+            batch.contents, preparations, self.options.pixels, self.shrink
         )
         rows = batch.with_columns(self.options.columns)
         about = {"width": sizes[:, 0], "height": sizes[:, 1], "format": formats}
@@ -114,7 +116,7 @@ def work_through(source: Source, work: Work, *, ahead: int = 0) -> Iterator[Work
     most = min(max(_PIXEL_BYTES // values, 1), _MOST_PER_PIECE)
     window = 2 * available_cores() + -(-ahead // most)
     pending: deque[tuple[Shard, Future[Worked]]] = deque()
-    damaged = None
+    damaged, for_processes = None, replace(work, shrink=None)
 
     def finish() -> Iterator[Worked | Skipped]:
         nonlocal damaged
@@ -127,6 +129,7 @@ def work_through(source: Source, work: Work, *, ahead: int = 0) -> Iterator[Work
                 yield (damaged := shard).skipped(damage)
 
     with ExitStack() as at_end:
+        at_end.enter_context(expecting([each.remote for each in source.shards if each.remote]))
         workers = at_end.enter_context(closing(_Workers(source)))
         plan = _plan(source, Request(most=most, run=lambda job: workers.submit(job).result()))
         if source.stored:  # Listing a shard, or waiting for a server, must not hold up the others.
@@ -134,9 +137,10 @@ def work_through(source: Source, work: Work, *, ahead: int = 0) -> Iterator[Work
             plan = takewhile(bool, at_end.enter_context(closing(steps)))  # type: ignore[arg-type, type-var]
         for shard, piece in plan:
             fails = isinstance(piece, _Failure)
-            pending.append(
-                (shard, workers.submit(partial(work, piece), shard.travels and not fails))
-            )
+            # Only this process can reach the devices.
+            travels = shard.travels and not (fails or (work.shrink and shard.has_large_arrays))
+            job = partial(for_processes if travels else work, piece)
+            pending.append((shard, workers.submit(job, travels)))
             while len(pending) > (0 if fails else window):
                 yield from finish()
         while pending:

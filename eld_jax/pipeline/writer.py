@@ -5,13 +5,13 @@ import json
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
 from eld_jax.errors import reading
-from eld_jax.files import write_atomically
+from eld_jax.files.locations import Location, matching
+from eld_jax.files.writing import write_atomically
 from eld_jax.pipeline.rows import Step
 from eld_jax.sources.base import Piece, Request, Shard
 from eld_jax.sources.batch import StoredFile
@@ -34,11 +34,11 @@ class Note:
     embedded: int = 0
 
     @staticmethod
-    def path(output: Path, host: int) -> Path:
+    def path(output: Location, host: int) -> Location:
         return output / f"_host-{host}.json"
 
     @classmethod
-    def read(cls, path: Path) -> "Note":
+    def read(cls, path: Location) -> "Note":
         if not path.exists():
             return cls()
         with reading(path):
@@ -49,14 +49,14 @@ class Note:
                 stored["written"], skipped, counts, stored["is_finished"], stored.get("embedded", 0)
             )
 
-    def write(self, path: Path) -> None:
+    def write(self, path: Location) -> None:
         stored = vars(self) | {"counts": list(self.counts.items())}
         write_atomically(path, json.dumps(stored).encode())
 
 
-def restart_notes(output: Path, *, keeps_counts: bool) -> None:
+def restart_notes(output: Location, *, keeps_counts: bool) -> None:
     """Leave the counts that every host has learnt in the first one's note, and nothing else."""
-    paths = list(output.glob("_host-*.json"))
+    paths = matching(output, "_host-*.json")
     counts = {file: count for path in paths for file, count in Note.read(path).counts.items()}
     Note(counts=counts if keeps_counts else {}).write(Note.path(output, 0))
     for path in set(paths) - {Note.path(output, 0)}:
@@ -83,7 +83,7 @@ def counting(shard: Shard, counts: dict[StoredFile, int]) -> Shard:
 class _Parts:
     """The batches that wait to become a part of one folder."""
 
-    def __init__(self, folder: Path, host: int):
+    def __init__(self, folder: Location, host: int):
         self._folder, self._host, self._number = folder, host, table.next_part_number(folder)
         self._batches: list[pa.RecordBatch] = []
         self.rows = self.bytes = 0
@@ -105,7 +105,7 @@ class _Parts:
 class PartWriter:
     """Writes often enough that a killed run loses about a minute."""
 
-    def __init__(self, output: Path, host: int, note: Note, of_embeddings: Path | None):
+    def __init__(self, output: Location, host: int, note: Note, of_embeddings: Location | None):
         self._note, self._note_path = note, Note.path(output, host)
         self._rows, self._schema = _Parts(output, host), table.read_schema(output)
         self._embeddings = _Parts(of_embeddings or output, host)

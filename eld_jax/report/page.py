@@ -18,7 +18,8 @@ from eld_jax.curation.mixing import Mixture
 from eld_jax.curation.pool import Pool
 from eld_jax.curation.selecting import Selection
 from eld_jax.errors import InputError
-from eld_jax.files import as_output, write_atomically
+from eld_jax.files.locations import Location
+from eld_jax.files.writing import as_output, write_atomically
 from eld_jax.notices import keeping_notices
 from eld_jax.report import cards, content, curated, html, selections, tables, verdicts
 from eld_jax.report.atlas import is_on_atlas, plot_atlas
@@ -30,7 +31,7 @@ _FOLDERS = re.compile(r"(?<![^\s('])(?:[A-Za-z]:\\|/)(?:(?:(?![:;,] )[^/\\])*[^/
 _KINDS: dict[str, Any] = {"matched": "good", "too-few": "unsure", "too-small": "unsure"}
 
 
-def check_report_path(output: str | os.PathLike[str]) -> Path:
+def check_report_path(output: str | os.PathLike[str]) -> Location:
     """An earlier report may be replaced, and nothing else."""
     path = outside_tables(as_output(output))
     if path.exists():

@@ -14,10 +14,11 @@ from jaxtyping import Bool
 
 from eld_jax.decode.media import IMAGES, Medium
 from eld_jax.errors import InputError, Unreadable
+from eld_jax.files.locations import Location
+from eld_jax.files.remote import RemotePath
 from eld_jax.sources.batch import Batch, Offsets, Sample, StoredFile
 from eld_jax.sources.left_out import LeftOut
 from eld_jax.sources.options import ReadOptions
-from eld_jax.sources.remote import Location
 from eld_jax.sources.skipped import Skipped
 
 # Asked once for each image, by its id, before the image is read.
@@ -102,6 +103,8 @@ class Shard:
         columns: Its own, as far as they are known without reading it.
         classes: For a column, the names of its classes in the order of their numbers.
         is_aside: Whether its arrays look like masks or features.
+        has_large_arrays: Whether its images are bytes that an accelerator can shrink.
+        remote: Its file, if that lies on a server and all of it will be read.
     """
 
     read: Callable[[Request], Iterator[Piece]]
@@ -112,6 +115,8 @@ class Shard:
     classes: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     is_aside: bool = False
     kind: str = "image file"
+    has_large_arrays: bool = False
+    remote: RemotePath | None = None
 
     def only(self, keep: Wanted, count: int | None = None) -> "Shard":
         def read(request: Request) -> Iterator[Piece]:
@@ -122,7 +127,7 @@ class Shard:
 
             return self.read(dataclasses.replace(request, wanted=both))
 
-        return dataclasses.replace(self, read=read, count=count)
+        return dataclasses.replace(self, read=read, count=count, remote=None)
 
     def visit_ids(self, visit: Callable[[pa.StringArray], object]) -> bool:
         """Reads no image. Returns whether it came to the shard's end, and not to damage."""

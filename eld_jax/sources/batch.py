@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from jaxtyping import Int
 
 from eld_jax.decode.pictures import Content
-from eld_jax.sources.remote import RemotePath
+from eld_jax.files.remote import RemotePath
 from eld_jax.sources.window import Place, Window
 
 Offsets = Int[np.ndarray, " n"]

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial
 
 from eld_jax.errors import InputError
+from eld_jax.files.remote import RemotePath
 from eld_jax.sources import kinds
 from eld_jax.sources.base import Shard
 from eld_jax.sources.batch import StoredFile
@@ -54,4 +55,5 @@ def open_container(
         shard = _ARCHIVES[kind](inner, path, file, options)
     else:
         shard = _READERS[kind](path, file, options)
-    return shard and dataclasses.replace(shard, kind=kind.name)
+    remote = path if isinstance(path, RemotePath) else None
+    return shard and dataclasses.replace(shard, kind=kind.name, remote=remote)

@@ -4,16 +4,17 @@ import os
 import posixpath
 import re
 import stat
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Sequence
 from functools import cache, partial
 from itertools import accumulate, chain
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import pyarrow as pa
 
 from eld_jax.errors import InputError, Unreadable
+from eld_jax.files.locations import Location, map_near
+from eld_jax.files.remote import RemotePath
 from eld_jax.sources import kinds, sidecars, unpacked
 from eld_jax.sources.base import Piece, Request, Shard
 from eld_jax.sources.batch import StoredFile, printable
@@ -28,9 +29,7 @@ from eld_jax.sources.locate import Found, neighbours
 from eld_jax.sources.metadata_files import Metadata, is_metadata
 from eld_jax.sources.names import Repeats
 from eld_jax.sources.options import ReadOptions
-from eld_jax.sources.remote import Location
 
-_REQUESTS_AT_ONCE = 16
 # A download is unpacked where it lies, and a set of shards is not.
 _FEW_ARCHIVES = 8
 _HUGGING_FACE_CACHE = re.compile(r"cache-[0-9a-f]+(_\w+)?\.arrow")
@@ -72,17 +71,11 @@ class Contents:
         self._refuse_arrays_beside_images(containers)
         self._refuse_what_is_unknown()
 
-    def _map(self, function: Callable[[int], Any], indices: Iterable[int]) -> Iterator[Any]:
-        if isinstance(self._root, Path):
-            return map(function, indices)
-        with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
-            return iter(list(pool.map(function, indices)))
-
     def _identify(self, indices: Sequence[int]) -> Iterator[Kind]:
         def one(index: int) -> Kind:
             return identify(self._root, self._names[index]) if index < self._given else kinds.TEXT
 
-        return self._map(one, indices)
+        return map_near(self._root, one, indices)
 
     def _loose_files(self) -> LooseFiles:
         names, found, options = self._names, self._inventory, self._options
@@ -123,6 +116,7 @@ class Contents:
         def one(index: int) -> Shard | LeftOut | InputError:
             name, kind = self._names[index], self._inventory.kinds[index]
             path = self._root / name
+            path = path.pinned() if isinstance(path, RemotePath) else path
             file = StoredFile.of(path, name)
             if self._given > 1 and _is_hugging_face_cache(path):
                 return LeftOut(name, "Hugging Face's cache of the dataset beside it", True)
@@ -148,7 +142,7 @@ class Contents:
 
         indices, shards = self._inventory.with_role("container"), {}
         indices = list({self._names[index]: index for index in indices}.values())
-        for index, result in zip(indices, self._map(one, indices), strict=True):
+        for index, result in zip(indices, map_near(self._root, one, indices), strict=True):
             if isinstance(result, Shard):
                 shards[index] = result
             elif isinstance(result, InputError):

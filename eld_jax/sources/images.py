@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from eld_jax.errors import InputError
+from eld_jax.files.locations import as_location
 from eld_jax.sources import kinds
 from eld_jax.sources.base import Source, Stored
 from eld_jax.sources.batch import printable
@@ -15,7 +16,7 @@ from eld_jax.sources.contents import Contents, identify
 from eld_jax.sources.formats import stored_arrays, text, tfds
 from eld_jax.sources.formats.memory import from_memory
 from eld_jax.sources.left_out import notice, way_to_ignore
-from eld_jax.sources.locate import Found, as_location, locate
+from eld_jax.sources.locate import Found, locate
 from eld_jax.sources.options import ReadOptions
 from eld_jax.sources.path_lists import read_list
 

@@ -8,17 +8,19 @@ import re
 from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from braceexpand import braceexpand
 
 from eld_jax.errors import InputError, reading
-from eld_jax.files import as_path, is_url, path_text
+from eld_jax.files.locations import Location, map_files
+from eld_jax.files.remote import RemotePath
+from eld_jax.files.writing import MOVING
 from eld_jax.sources import kinds, metadata_files
 from eld_jax.sources.names import is_litter, root_of, stem_of
 from eld_jax.sources.options import ReadOptions
-from eld_jax.sources.remote import Location, RemotePath
 from eld_jax.sources.sidecars import USUAL_SUFFIXES
 
 _MAX_RANGE = 1_000_000
@@ -39,11 +41,6 @@ class Found(NamedTuple):
     is_folder: bool = False
     is_listed: bool = False
     records: Sequence[bytes] = ()
-
-
-def as_location(name: str | os.PathLike[str]) -> Location:
-    text = path_text(name).removeprefix("file://")
-    return RemotePath.parse(text) if is_url(text) else as_path(text)
 
 
 def locate(paths: Sequence[Location], file_suffixes: tuple[str, ...]) -> Found:
@@ -72,8 +69,7 @@ def _locate(path: Location, file_suffixes: tuple[str, ...]) -> Found:
     if isinstance(path, Path) and os.path.lexists(path):
         if not path.is_dir():
             return _one_file(path.parent.resolve() / path.name)
-        root = path.resolve()
-        return Found(root, list_files(root), (str(root),), is_folder=True)
+        return _whole_folder(path.resolve(), list_files(path.resolve()))
     if _WILD.search(str(path)):
         return _expand(path)
     if not is_remote:
@@ -81,7 +77,13 @@ def _locate(path: Location, file_suffixes: tuple[str, ...]) -> Found:
     assert isinstance(path, RemotePath)
     if path.name.lower().endswith(file_suffixes):
         return _one_file(path)
-    return Found(path, path.find(), (str(path),), is_folder=True)
+    return _whole_folder(*path.find())
+
+
+def _whole_folder(root: Location, names: list[str]) -> Found:
+    if MOVING in names:
+        raise InputError(f"{root} is unfinished; run the command that was writing it again")
+    return Found(root, names, (str(root),), is_folder=True)
 
 
 def _one_file(path: Location) -> Found:
@@ -102,20 +104,41 @@ def _expand(path: Location) -> Found:
     except ValueError:
         raise InputError(f"{path} does not exist, and its braces do not pair up") from None
 
+    if isinstance(root, RemotePath):
+        root, names = _remote_matches(root, choices)
+    else:
+        names = _local_matches(root, choices)
+    if not names:
+        raise InputError(f"{path} does not exist, and matches no file")
+    return Found(root, sorted(names), (str(root / pattern),))
+
+
+def _local_matches(root: Path, choices: list[str]) -> set[str]:
     names: set[str] = set()
     for choice in choices:
-        if isinstance(root, RemotePath):
-            names.update(root.find(choice) if _WILD.search(choice) else [choice])
-            continue
         matches = glob.glob(choice, root_dir=root, recursive=True)
         if not matches and not _WILD.search(choice):
             raise InputError(f"{root / choice} does not exist")
         for match in map(posixpath.normpath, matches):
             inside = list_files(root / match) if (root / match).is_dir() else None
             names.update([match] if inside is None else (f"{match}/{name}" for name in inside))
-    if not names:
-        raise InputError(f"{path} does not exist, and matches no file")
-    return Found(root, sorted(names), (str(root / pattern),))
+    return names
+
+
+def _remote_matches(root: RemotePath, choices: list[str]) -> tuple[RemotePath, set[str]]:
+    """As on a disk, a folder that matches stands for all that is in it."""
+    names, known = {choice for choice in choices if not _WILD.search(choice)}, dict(root.known)
+    for choice in set(choices) - names:
+        listed, matches = root.find(choice)
+        known |= listed.known
+        folders = [] if root.is_web else [m for m in matches if not (listed / m).is_file()]
+        names.update(set(matches).difference(folders))
+        for folder, (inner, inside) in zip(
+            folders, map_files(RemotePath.find, [root / each for each in folders]), strict=True
+        ):
+            known |= inner.known
+            names.update(f"{folder}/{name}" for name in inside)
+    return replace(root, known=known), names
 
 
 def _count_choices(pattern: str) -> int:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from eld_jax.errors import InputError, Unreadable
-from eld_jax.files import is_url
+from eld_jax.files.locations import is_url
 from eld_jax.sources import kinds
 from eld_jax.sources.locate import Found
 from eld_jax.sources.names import is_derived

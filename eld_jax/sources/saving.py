@@ -9,7 +9,8 @@ from jaxtyping import UInt8
 from PIL import Image
 
 from eld_jax.decode.layouts import channels_last
-from eld_jax.files import as_output, filling
+from eld_jax.files.filling import filling
+from eld_jax.files.writing import as_output
 from eld_jax.progress import track
 
 

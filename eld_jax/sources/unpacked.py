@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 
 from eld_jax.errors import InputError, Unreadable
+from eld_jax.files.locations import Location
 from eld_jax.sources.base import Glance, Request, Shard
 from eld_jax.sources.batch import printable
 from eld_jax.sources.keys import among, id_keys
-from eld_jax.sources.remote import Location
 
 _COMPARED = 32
 

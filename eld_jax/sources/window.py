@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, TypeGuard
 
-from eld_jax.sources.remote import RemotePath
+from eld_jax.files.remote import RemotePath
 
 
 @dataclass(frozen=True)

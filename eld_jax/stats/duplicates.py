@@ -5,10 +5,12 @@ from jaxtyping import Int, Integer
 
 from eld_jax.arguments import as_array
 from eld_jax.errors import InputError
+from eld_jax.narrowing import in_32_bits
 from eld_jax.stats.arrays import Array, is_traced
 from eld_jax.stats.repeats import repeated_rows
 
 
+@in_32_bits
 def count_duplicates(hashes: Integer[Array, "n words"]) -> Int[Array, ""]:
     """How many rows repeat an earlier one. A 128-bit hash is a row of four `uint32`."""
     hashes = hashes if is_traced(hashes) else as_array(hashes)

@@ -9,6 +9,7 @@ from jaxtyping import Float, Int
 
 from eld_jax.arguments import as_numbers
 from eld_jax.errors import InputError
+from eld_jax.narrowing import in_32_bits
 from eld_jax.stats.arrays import Array, is_traced
 
 Energies = Float[Array, " n"]
@@ -25,6 +26,7 @@ def on_host(energies: Energies, reference: Reference) -> tuple[np.ndarray, np.nd
     return x.astype(dtype, copy=False), y.astype(dtype, copy=False)
 
 
+@in_32_bits
 def on_samples(
     statistic: Callable[..., Result],
     energies: Energies,

@@ -11,6 +11,7 @@ from jaxtyping import Array, Float, Int, UInt8
 
 from eld_jax.arguments import checked
 from eld_jax.errors import InputError
+from eld_jax.narrowing import in_32_bits
 from eld_jax.synthetic.dead_leaves import MIXED, SQUARE, dead_leaves
 from eld_jax.synthetic.fractal import fractal
 from eld_jax.synthetic.noise import gaussian, spectrum, value_noise
@@ -34,6 +35,7 @@ GENERATORS: dict[str, Generator] = {
     "spectrum-color-wmm": partial(statistical, spectrum=True, colour=True, wavelets=True),
     "stylegan": stylegan,
 }
+GENERATORS = {name: in_32_bits(each) for name, each in GENERATORS.items()}
 # The quick ones, which between them span the energies.
 BASIC = tuple(GENERATORS)[:5]
 MAX_SIZE = 1024

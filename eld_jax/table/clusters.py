@@ -2,14 +2,15 @@
 
 import logging
 from contextlib import suppress
-from pathlib import Path
 
 import numpy as np
 import safetensors.numpy
 import xxhash
 
 from eld_jax.errors import Unreadable, reading
-from eld_jax.files import write_atomically
+from eld_jax.files.locations import Location
+from eld_jax.files.retrying import Missing
+from eld_jax.files.writing import write_atomically
 from eld_jax.stats.copies.search import Labels
 from eld_jax.table.scored_set import ScoredSet
 from eld_jax.table.store import Store
@@ -23,7 +24,7 @@ _FILE = "_clusters.safetensors"
 _SEARCH_VERSION = 1
 
 
-def keep_clusters(table: Path, store: Store) -> None:
+def keep_clusters(table: Location, store: Store) -> None:
     if store.count < KEPT_FROM or kept_clusters(table, store) is not None:
         return
     if store.has_signatures:
@@ -35,9 +36,9 @@ def keep_clusters(table: Path, store: Store) -> None:
         write_atomically(table / _FILE, safetensors.numpy.save(arrays))
 
 
-def kept_clusters(table: Path, store: Store) -> Labels | None:
+def kept_clusters(table: Location, store: Store) -> Labels | None:
     """None unless they are of these very rows."""
-    with suppress(Unreadable), reading(table / _FILE):
+    with suppress(Unreadable, Missing), reading(table / _FILE):
         arrays = safetensors.numpy.load((table / _FILE).read_bytes())
         if np.array_equal(arrays["digest"], _digest(store)):
             labels = np.arange(store.count, dtype=np.int32)

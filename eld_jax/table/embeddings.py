@@ -4,15 +4,15 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from jaxtyping import Float32, UInt8
 
-from eld_jax import files
 from eld_jax.errors import reading
+from eld_jax.files.descriptions import Versioned, read_versioned, write_json
+from eld_jax.files.locations import Location, matching
 from eld_jax.sources.keys import Keys, among, id_keys
 from eld_jax.stats.copies.signatures import SIDE, Colours
 from eld_jax.table import folder as table
@@ -84,35 +84,33 @@ class Embeddings(NamedTuple):
                 yield places, own if is_wanted.all() else own.filter(is_wanted)
 
 
-class _Description(files.Versioned, frozen=True, kw_only=True):
+class _Description(Versioned, frozen=True, kw_only=True):
     format_version: int = table.FORMAT_VERSION
     encoder: EncoderOrigin
 
 
-def folders(of_table: Path) -> dict[EncoderOrigin, Path]:
+def folders(of_table: Location) -> dict[EncoderOrigin, Location]:
     """Those without a description are the user's own."""
     found = {}
-    for path in sorted((of_table / _FOLDER).glob(f"*/{_DESCRIPTION}")):
+    for path in matching(of_table / _FOLDER, f"*/{_DESCRIPTION}"):
         with reading(path):
-            found[files.read_description(path, _Description, table.FORMAT_VERSION).encoder] = (
-                path.parent
-            )
+            found[read_versioned(path, _Description, table.FORMAT_VERSION).encoder] = path.parent
     return found
 
 
-def begin(of_table: Path, origin: EncoderOrigin) -> None:
+def begin(of_table: Location, origin: EncoderOrigin) -> None:
     """Make the folder for an encoder's parts."""
     name = re.sub(r"[^A-Za-z0-9-]+", "-", origin.name)[-60:].strip("-")
     usual = of_table / _FOLDER / f"{name}-{origin.fingerprint[:8]}"
     (folder := folders(of_table).get(origin, usual)).mkdir(parents=True, exist_ok=True)
-    files.write_json(folder / _DESCRIPTION, _Description(encoder=origin))
+    write_json(folder / _DESCRIPTION, _Description(encoder=origin))
 
 
-def stored(of_table: Path) -> tuple[Embeddings, ...]:
+def stored(of_table: Location) -> tuple[Embeddings, ...]:
     return tuple(Embeddings(o, partial(_read, path)) for o, path in folders(of_table).items())
 
 
-def _read(folder: Path, wanted: Keys, columns: list[str]) -> Iterator[pa.RecordBatch]:
+def _read(folder: Location, wanted: Keys, columns: list[str]) -> Iterator[pa.RecordBatch]:
     for part in table.parts(folder):
         if among(table.part_keys(part), wanted).any():
             with table.advising_a_rerun():

@@ -1,21 +1,27 @@
 """The score table's format: Parquet parts, and other files that Parquet readers pass over."""
 
 import json
+import os
 import re
-from collections.abc import Iterator
+import time
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import msgspec
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from eld_jax import files
 from eld_jax.decode.pixel_options import Bands, Normalisation
 from eld_jax.errors import InputError, Unreadable, reading
+from eld_jax.files.descriptions import Versioned, read_versioned, write_json
+from eld_jax.files.locations import Location, as_location, map_files, matching
+from eld_jax.files.retrying import Denied
+from eld_jax.files.writing import write_atomically
 from eld_jax.options import ValueRange
 from eld_jax.sources.keys import Keys, id_keys
-from eld_jax.sources.locate import as_location
+from eld_jax.sources.kinds import SUFFIXES
 from eld_jax.sources.options import ReadOptions
 from eld_jax.sources.skipped import Skipped
 from eld_jax.table.reference import Reference, StoredReference
@@ -57,7 +63,7 @@ class HowRead(msgspec.Struct, frozen=True):
         return ReadOptions.of(**msgspec.structs.asdict(self))
 
 
-class Description(files.Versioned, frozen=True, kw_only=True):
+class Description(Versioned, frozen=True, kw_only=True):
     """How a table was made.
 
     Attributes:
@@ -96,45 +102,67 @@ class Description(files.Versioned, frozen=True, kw_only=True):
         return msgspec.structs.replace(self, source=source, root=str(location))
 
 
-def is_table(path: Path) -> bool:
-    return (path / DESCRIPTION).is_file()
+def is_table(path: Location) -> bool:
+    try:
+        return (path / DESCRIPTION).is_file()
+    except Denied:  # A store says this of a missing file, to whoever may not list its folder.
+        return False
 
 
-def outside_tables(output: Path) -> Path:
+def named_table(name: object) -> Location | None:
+    """The table that an argument names, if it names one."""
+    if not isinstance(name, (str, os.PathLike)):
+        return None
+    path = as_location(name)
+    is_no_folder = not isinstance(path, Path) and path.name.lower().endswith(SUFFIXES)
+    return None if is_no_folder or not is_table(path) else path
+
+
+def outside_tables(output: Location) -> Location:
     """Parquet readers take every file in a table's folder for one of its parts."""
-    if table := next(filter(is_table, output.resolve().parents), None):
+    above: Sequence[Location] = output.resolve().parents
+    if table := next(filter(is_table, above), None):
         raise InputError(f"{output} would lie inside the score table {table.name}; choose another")
     return output
 
 
-def parts(table: Path) -> list[Path]:
-    return sorted(path for path in table.iterdir() if _PART.fullmatch(path.name))
+def parts(table: Location) -> list[Location]:
+    return [path for path in matching(table, "part-*") if _PART.fullmatch(path.name)]
 
 
-def part_path(table: Path, number: int, host: int) -> Path:
+def part_path(table: Location, number: int, host: int) -> Location:
     return table / f"part-{number:06d}-{host:04d}.parquet"
 
 
-def next_part_number(table: Path) -> int:
-    return max((int(part.name.split("-")[1]) + 1 for part in parts(table)), default=0)
+def next_part_number(table: Location) -> int:
+    """In a bucket, a host that has lost its claim may still land a part, so no name is reused."""
+    least = 0 if isinstance(table, Path) else time.time_ns() // 10**6
+    return max([least, *(int(part.name.split("-")[1]) + 1 for part in parts(table))])
 
 
-def read_schema(table: Path) -> pa.Schema:
+def read_schema(table: Location) -> pa.Schema:
     """Ours, and then any columns that were added to the parts."""
-    added: dict[str, pa.Field] = {}
-    for part in parts(table):
-        with reading(part), part.open("rb") as stream:
-            added |= {each.name: each.with_nullable(True) for each in pq.read_schema(stream)}
+    fields = (each for schema in map_files(_schema_of, parts(table)) for each in schema)
+    added = {each.name: each.with_nullable(True) for each in fields}
     return pa.schema([*SCHEMA, *(each for each in added.values() if each.name not in SCHEMA.names)])
 
 
-def read_part(part: Path, columns: list[str] | None = None) -> pa.Table:
-    with reading(part), pa.OSFile(bytes(part)) as stream:
+def _schema_of(part: Location) -> pa.Schema:
+    with reading(part), part.open("rb") as stream:
+        return pq.read_schema(stream)
+
+
+def read_part(part: Location, columns: list[str] | None = None) -> pa.Table:
+    with reading(part), pa.OSFile(bytes(part)) if isinstance(part, Path) else part.open() as stream:
         parquet = pq.ParquetFile(stream, page_checksum_verification=True)
         return parquet.read(columns, use_threads=False)
 
 
-def part_keys(part: Path) -> Keys:
+def read_parts(parts: list[Location], columns: list[str]) -> Iterator[pa.Table]:
+    return map_files(partial(read_part, columns=columns), parts)
+
+
+def part_keys(part: Location) -> Keys:
     with advising_a_rerun():
         return id_keys(read_part(part, ["id"])["id"].combine_chunks())
 
@@ -154,7 +182,7 @@ def in_schema(rows: pa.Table, schema: pa.Schema) -> pa.Table:
     return pa.table(columns, schema=schema)
 
 
-def write_part(part: Path, rows: pa.Table) -> None:
+def write_part(part: Location, rows: pa.Table) -> None:
     buffer = pa.BufferOutputStream()
     compression = {name: "none" if name in _UNCOMPRESSED else "zstd" for name in rows.column_names}
     pq.write_table(
@@ -165,35 +193,35 @@ def write_part(part: Path, rows: pa.Table) -> None:
         write_statistics=["energy"],
         write_page_checksum=True,
     )
-    files.write_atomically(part, memoryview(buffer.getvalue()))
+    write_atomically(part, memoryview(buffer.getvalue()))
 
 
-def count_rows(table: Path) -> int:
-    return sum(read_part(part, []).num_rows for part in parts(table))
+def count_rows(table: Location) -> int:
+    return sum(rows.num_rows for rows in read_parts(parts(table), []))
 
 
-def read_description(table: Path) -> Description:
+def read_description(table: Location) -> Description:
     with reading(table / DESCRIPTION):
-        return files.read_description(table / DESCRIPTION, Description, FORMAT_VERSION)
+        return read_versioned(table / DESCRIPTION, Description, FORMAT_VERSION)
 
 
-def write_description(table: Path, description: Description) -> None:
-    files.write_json(table / DESCRIPTION, description)
+def write_description(table: Location, description: Description) -> None:
+    write_json(table / DESCRIPTION, description)
 
 
-def read_reference(table: Path, description: Description) -> Reference | None:
+def read_reference(table: Location, description: Description) -> Reference | None:
     return description.reference.read(table / _REFERENCE) if description.reference else None
 
 
-def write_reference(table: Path, reference: Reference | None) -> StoredReference | None:
+def write_reference(table: Location, reference: Reference | None) -> StoredReference | None:
     return reference.write(table / _REFERENCE) if reference else None
 
 
-def read_skipped(table: Path) -> list[Skipped]:
+def read_skipped(table: Location) -> list[Skipped]:
     with reading(table / SKIPPED):
         return [Skipped(**each) for each in json.loads((table / SKIPPED).read_bytes())]
 
 
-def write_skipped(table: Path, skipped: list[Skipped]) -> None:
+def write_skipped(table: Location, skipped: list[Skipped]) -> None:
     listed = [{k: v for k, v in s._asdict().items() if v or k != "is_marked"} for s in skipped]
-    files.write_json(table / SKIPPED, listed)
+    write_json(table / SKIPPED, listed)

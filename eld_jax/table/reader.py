@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from eld_jax.errors import InputError
+from eld_jax.files.locations import Location
 from eld_jax.progress import track
 from eld_jax.sources.base import Source
 from eld_jax.sources.batch import BUILT_IN_COLUMNS, text_column
@@ -28,11 +29,11 @@ from eld_jax.table.views import VIEWS
 from eld_jax.threads import available_cores, in_order
 
 _VERSION = ["id", "size", "stamp"]
-_MOST_READERS, _MOST_CHECKED = 8, 256
+_MOST_READERS, _MOST_REMOTE, _MOST_CHECKED = 8, 16, 256
 
 
 def read_table(
-    path: Path, columns: Sequence[str] = (), source_root: str | None = None
+    path: Location, columns: Sequence[str] = (), source_root: str | None = None
 ) -> ScoredSet:
     """`columns` are read as text."""
     description = table.read_description(path).moved_to(source_root)
@@ -78,7 +79,7 @@ def read_table(
     return dataclasses.replace(whole, columns=texts)
 
 
-def open_store(path: Path, description: table.Description) -> Store:
+def open_store(path: Location, description: table.Description) -> Store:
     """Of a finished table."""
     assert description.rows is not None
     read = partial(_read, table.parts(path), schema := table.read_schema(path))
@@ -86,16 +87,18 @@ def open_store(path: Path, description: table.Description) -> Store:
     return Store(read, description.rows, schema.names, reopen, partial(kept_clusters, path))
 
 
-def _read(parts: list[Path], schema: pa.Schema, columns: list[str]) -> Iterator[pa.RecordBatch]:
+def _read(parts: list[Location], schema: pa.Schema, columns: list[str]) -> Iterator[pa.RecordBatch]:
     asked = pa.schema(map(schema.field, columns))
     jobs = (partial(table.read_part, part, columns) for part in parts)
+    is_local = all(isinstance(part, Path) for part in parts[:1])
+    threads = min(available_cores(), _MOST_READERS) if is_local else _MOST_REMOTE
     with table.advising_a_rerun():
-        for rows in in_order(jobs, min(available_cores(), _MOST_READERS)):
+        for rows in in_order(jobs, threads):
             yield from filter(len, table.in_schema(rows, asked).to_batches())
 
 
 def _open_source(
-    path: Path, description: table.Description, columns: tuple[str, ...], with_sidecars: bool
+    path: Location, description: table.Description, columns: tuple[str, ...], with_sidecars: bool
 ) -> Source:
     options = description.read_options.options
     options = dataclasses.replace(options, columns=columns, with_sidecars=with_sidecars)
@@ -109,7 +112,9 @@ def _open_source(
     return cut_for(source, description.origin.preprocessing)
 
 
-def _look_up(path: Path, description: table.Description, scored: ScoredSet, name: str) -> Column:
+def _look_up(
+    path: Location, description: table.Description, scored: ScoredSet, name: str
+) -> Column:
     """A column that the table does not keep is read from its source, and joined by id."""
     try:
         source = _open_source(path, description, (name,), with_sidecars=False)

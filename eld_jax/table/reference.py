@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import msgspec
 import numpy as np
@@ -10,7 +9,8 @@ import safetensors.numpy
 from jaxtyping import Float32
 
 from eld_jax.errors import reading
-from eld_jax.files import write_atomically
+from eld_jax.files.locations import Location
+from eld_jax.files.writing import write_atomically
 
 # The column that numbers the groups which were held out in training, if any has several images.
 GROUP = "held_out_group"
@@ -27,7 +27,7 @@ class Reference:
     side: int | None
     columns: Mapping[str, Float32[np.ndarray, " m"]] = field(default_factory=dict)
 
-    def write(self, path: Path) -> "StoredReference":
+    def write(self, path: Location) -> "StoredReference":
         arrays = {"energy": self.energies, **self.columns}
         write_atomically(path, safetensors.numpy.save({k: np.array(v) for k, v in arrays.items()}))
         return StoredReference(len(self.energies), self.side)
@@ -39,7 +39,7 @@ class StoredReference(msgspec.Struct, frozen=True):
     count: int
     side: int | None
 
-    def read(self, path: Path) -> Reference:
+    def read(self, path: Location) -> Reference:
         with reading(path):
             columns = safetensors.numpy.load(path.read_bytes())
             if any(each.shape != (self.count,) for each in columns.values()):

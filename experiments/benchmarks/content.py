@@ -90,7 +90,7 @@ class ContentTargets(Targets):
                 "ours": lambda m=measure, x=images: m.function.start(x)()[EMBEDDING]
             }
             if find_spec("transformers"):
-                jobs |= _transformers(name, images)
+                jobs |= transformers_jobs(name, images)
             seconds = timing.median_seconds(jobs, self.repeats)
             ours, title = seconds.pop("ours"), f"{name}, against `transformers`"
             if not seconds:
@@ -214,13 +214,18 @@ def _recall(members: pa.Table, count: int) -> str:
     return f"{pairs:.1%} of pairs" + f", {heaped:.2%} of the tenth" * bool(heaped > 0.5)
 
 
-def _transformers(name: str, images: np.ndarray) -> dict[str, Callable]:
-    """By the size of their batches."""
+def transformers_jobs(
+    name: str, images: np.ndarray, sizes: tuple[int, ...] = (1, 4, 16)
+) -> dict[str, Callable]:
+    """By the size of their batches. They run in float32, as dgm-eval runs the network."""
     import torch
     import transformers
 
+    from experiments.torch_baseline import device
+
     folder = hub.find(name, hub.WEIGHTS).parent
     model = transformers.Dinov2Model.from_pretrained(folder, use_kernels=False).eval()
+    model.to(device())
     pixels = (
         torch.tensor(np.array(normalised(jax.numpy.asarray(images) / 255)))
         .permute(0, 3, 1, 2)
@@ -229,6 +234,10 @@ def _transformers(name: str, images: np.ndarray) -> dict[str, Callable]:
 
     @torch.inference_mode()
     def features(size: int) -> np.ndarray:
-        return torch.cat([model(batch).pooler_output for batch in pixels.split(size)]).numpy()
+        return (
+            torch.cat([model(b.to(device())).pooler_output for b in pixels.split(size)])
+            .cpu()
+            .numpy()
+        )
 
-    return {str(size): partial(features, size) for size in (1, 4, 16)}
+    return {str(size): partial(features, size) for size in sizes}

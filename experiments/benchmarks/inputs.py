@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 from PIL import Image
 
 import eld_jax
-from eld_jax.files import write_json
+from eld_jax.files.descriptions import write_json
 from eld_jax.measures.scorers import packaged
 from eld_jax.table import folder as table
 from eld_jax.table.clusters import keep_clusters

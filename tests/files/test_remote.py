@@ -4,7 +4,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from eld_jax import InputError, score, score_to_table
-from eld_jax.sources import remote_file
+from eld_jax.files import read_ahead, remote_file
 from tests.helpers import encode, textures, webdataset, write_parquet, zip_bytes
 
 IMAGES = textures(12)
@@ -12,7 +12,8 @@ IMAGES = textures(12)
 
 @pytest.fixture(autouse=True)
 def _small_blocks(monkeypatch):
-    monkeypatch.setattr(remote_file, "_BLOCK_BYTES", 2048)
+    monkeypatch.setattr(read_ahead, "_BLOCK_BYTES", 2048)
+    monkeypatch.setattr(remote_file, "_LEAST_BYTES", 512)
 
 
 @pytest.fixture
@@ -91,5 +92,5 @@ def test_refusals(shards, scorer, tmp_path):
         score(f"{shards.url}/set/{{0..3}}.tar", scorer)
     with pytest.raises(InputError, match="nosuch"):
         score("nosuch://bucket/x.tar", scorer)
-    with pytest.raises(InputError, match="not to a URL"):
+    with pytest.raises(InputError, match="can only be read"):
         score_to_table(f"{shards.url}/set", f"{shards.url}/table", scorer)

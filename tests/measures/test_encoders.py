@@ -10,6 +10,7 @@ import safetensors.numpy
 from PIL import Image
 
 import eld_jax
+from eld_jax.measures.encoders import Encoder
 from eld_jax.nn.pretrained import load_pretrained
 from experiments.stand_ins import write_random_dinov2
 from tests.helpers import photos, run_python, start_python, write_folder
@@ -147,3 +148,12 @@ def test_a_name_may_give_the_side_unless_it_is_a_folders_own(encoder, tmp_path):
     np.testing.assert_array_equal(eld_jax.extract_features(images, encoder=f"{encoder}@56"), small)
     shutil.copytree(encoder, folder := tmp_path / "net@56")
     np.testing.assert_array_equal(eld_jax.extract_features(images, encoder=str(folder)), usual)
+
+
+@pytest.mark.parametrize(("precision", "bound"), [("float16", 0.02), ("bfloat16", 0.2)])
+def test_half_precision_is_close_and_is_another_encoder(encoder, precision, bound):
+    exact, half = Encoder(f"{encoder}@56"), Encoder(f"{encoder}@56@{precision}")
+    images = photos(4, size=56)
+    assert 0 < np.abs(half.measure.function(images) - exact.measure.function(images)).max() < bound
+    assert half.origin != exact.origin
+    assert Encoder.chosen(None, [half.origin]).measure.fingerprint == half.origin.fingerprint

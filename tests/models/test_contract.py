@@ -119,9 +119,11 @@ def test_it_lowers_for_accelerators(each, platform, precision):
     )
     any_batch = jax.ShapeDtypeStruct(jax.export.symbolic_shape("b, 16, 16, 1"), "f4")
     energy = jax.jit(dataclasses.replace(each, precision=precision).energy_fn)
-    exported = jax.export.export(energy, platforms=[platform])(
-        sharded if platform == "tpu" else any_batch
-    )
+    with jax.enable_x64(platform == "tpu"):
+        exported = jax.export.export(energy, platforms=[platform])(
+            sharded if platform == "tpu" else any_batch
+        )
+    assert "f64" not in exported.mlir_module()
     assert exported.nr_devices == (8 if platform == "tpu" else 1)
     lines = exported.mlir_module().splitlines()
     products = [
@@ -132,23 +134,31 @@ def test_it_lowers_for_accelerators(each, platform, precision):
     assert not any("f16" in line for line in lines if "stablehlo.reduce(" in line)
 
 
-def test_eight_devices_agree(runs, tmp_path):
+def test_eight_devices_agree_and_so_do_pmap_and_shard_map(runs, tmp_path):
     np.save(tmp_path / "images.npy", IMAGES)
     script = """
 import sys, jax, numpy as np, eld_jax
 jax.config.update("jax_num_cpu_devices", 8)
 images, energies = np.load(sys.argv[1] + "/images.npy"), []
+mesh, by_row = jax.make_mesh((8,), ("rows",)), jax.P("rows")
 for folder in sys.argv[2:]:
     scorer = eld_jax.load_scorer(folder, batch_size=10)
     shards = scorer.compiled.dispatch(images[:3]).addressable_shards
     assert [shard.data.shape for shard in shards] == [(2,)] * 8
-    energies.append(scorer(images))
+    floats = np.float32(np.resize(images, (16, 16, 16, 1)) / 255)
+    mapped = jax.pmap(scorer.energy_fn)(floats.reshape(8, 2, 16, 16, 1)).ravel()
+    split = jax.shard_map(
+        lambda own, x: own.energy_fn(x), mesh=mesh, in_specs=(jax.P(), by_row), out_specs=by_row
+    )
+    sharded = jax.jit(split)(scorer, jax.device_put(floats, jax.NamedSharding(mesh, by_row)))
+    energies.append([scorer(images), np.asarray(mapped)[:13], np.asarray(sharded)[:13]])
 np.save(sys.argv[1] + "/energies.npy", energies)
 """
     scorers = [runs(name) for name in MODELS]
     run_python("-c", script, tmp_path, *(scorer.name for scorer in scorers))
     for energies, scorer in zip(np.load(tmp_path / "energies.npy"), scorers, strict=True):
-        assert_same(energies, scorer(IMAGES), scorer)
+        for each in energies:
+            assert_same(each, scorer(IMAGES), scorer)
 
 
 def test_the_draws_are_part_of_the_fingerprint(each):

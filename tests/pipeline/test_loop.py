@@ -13,7 +13,7 @@ from eld_jax.decode.preprocess import Preprocessing
 from eld_jax.measures.pixels import pixels
 from eld_jax.measures.scorers import scorer as scorer_module
 from eld_jax.pipeline import loop as pipeline
-from eld_jax.pipeline.processes import WorkerDied, WorkerProcess
+from eld_jax.processes import WorkerDied, WorkerProcess
 from eld_jax.sources.images import open_images
 from eld_jax.threads import available_cores
 from tests.helpers import picture, start_python, textures, write_folder, write_shards

@@ -1,13 +1,11 @@
 """Whatever stops a run, a rerun gives the rows of an unbroken one."""
 
-import dataclasses
 import errno
 import os
 import random
 import shutil
 import signal
 import time
-from types import SimpleNamespace
 
 import filelock
 import pyarrow.parquet as pq
@@ -17,36 +15,8 @@ from eld_jax import InputError, compare, score_to_table
 from eld_jax.pipeline import writer
 from eld_jax.sources.formats import tar_files
 from eld_jax.table import folder as table
-from tests.helpers import finish, joining, kill_when, start_python, textures, write_shards
-
-# `eld`, with a part for every batch, and slow enough to be caught between any two.
-SLOW_ELD = """
-import time
-from eld_jax.cli.main import main
-from eld_jax.pipeline import writer
-writer.ROWS_PER_PART, add = 1, writer.PartWriter.add
-writer.PartWriter.add = lambda *arguments: (add(*arguments), time.sleep(0.02))
-main()
-"""
-
-
-def rows(path):
-    """But for the mark, which differs between copies of one file."""
-    return pq.read_table(path).drop_columns("file_mark").sort_by("id").to_pylist()
-
-
-@pytest.fixture(scope="module")
-def job(scorer, scorer_folder, tmp_path_factory):
-    root = tmp_path_factory.mktemp("job")
-    source = write_shards(root / "shards", textures(400), 7)
-    small = dataclasses.replace(scorer, batch_size=4)
-    score_to_table(source, root / "table", small)
-
-    def start(output, *flags):
-        options = ("--scorer", scorer_folder, "--batch-size", 4, *flags)
-        return start_python("-c", SLOW_ELD, "score", source, "-o", output, *options)
-
-    return SimpleNamespace(source=source, scorer=small, start=start, rows=rows(root / "table"))
+from tests.helpers import finish, joining, kill_when
+from tests.pipeline.jobs import rows
 
 
 def test_kills_at_random_moments(job, tmp_path):

@@ -135,9 +135,11 @@ def test_refusals(root):
         prepare_if_missing("tfds:imagenet_resised")
 
 
-def test_resized_imagenet_is_fetched_and_prepared(server, monkeypatch):
+@pytest.mark.parametrize("shuffled_in_memory", [2**30, 100])
+def test_resized_imagenet_is_fetched_and_prepared(server, monkeypatch, shuffled_in_memory):
     from tensorflow_datasets.datasets.imagenet_resized import imagenet_resized_dataset_builder
 
+    monkeypatch.setattr("tensorflow_datasets.core.shuffle.MAX_MEM_BUFFER_SIZE", shuffled_in_memory)
     monkeypatch.setattr(imagenet_resized_dataset_builder, "_URL_PREFIX", server.url)
     for part, images in (("train", IMAGES), ("val", IMAGES[:2])):
         batch, archive = io.BytesIO(), io.BytesIO()

@@ -11,9 +11,9 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from eld_jax import InputError, load_scorer
-from eld_jax.files import hold
+from eld_jax.files.holding import hold
 from tests.helpers import finish, joining, kill_when, run_python, start_python, textures
-from train_scorer.loop import step
+from train_scorer.loop import evaluation, step
 from train_scorer.loop.history import History
 from train_scorer.run import train
 
@@ -137,10 +137,29 @@ def test_two_hosts_agree_with_one_and_resume_on_one(tiny, tmp_path):
 
 
 def test_a_batch_that_does_not_fit_is_taken_in_passes(tiny, eld_train, tmp_path, monkeypatch):
-    monkeypatch.setattr(step, "_CPU_BYTES", 1)
+    monkeypatch.setattr("eld_jax.measures.memory._CPU_BYTES", 1)
     done = eld_train(tiny.data, "-o", tmp_path, *tiny.flags)
     assert "12 passes of 1 crops" in done.err
     assert_same_losses(tmp_path, tiny.run)
+
+
+def test_a_lack_of_memory_at_the_end_loses_no_step(tiny, tmp_path, monkeypatch):
+    loss, most = evaluation._loss, [0]
+
+    def short_of_memory(model, pixels, *others):
+        if len(pixels) > most[0]:
+            raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory")
+        return loss(model, pixels, *others)
+
+    monkeypatch.setattr(evaluation, "_loss", short_of_memory)
+    with pytest.raises(InputError, match="even one image"):
+        train(tiny.data, tmp_path, tiny.config)
+    assert saved_steps(tmp_path) == [40]
+    most[0] = 16
+    finished = train(tiny.data, tmp_path, tiny.config)
+    assert finished.fingerprint == tiny.scorer.fingerprint
+    expected = tiny.scorer.provenance["held_out_loss"]
+    assert finished.provenance["held_out_loss"] == pytest.approx(expected, rel=1e-4)
 
 
 def test_a_changed_job_is_refused_by_name_and_loses_nothing(tiny, stopped, eld_train, tmp_path):

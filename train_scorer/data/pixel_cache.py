@@ -16,7 +16,7 @@ from jaxtyping import Float32, Int, UInt8
 
 from eld_jax.decode.preprocess import Preprocessing
 from eld_jax.errors import InputError
-from eld_jax.files import write_atomically
+from eld_jax.files.writing import write_atomically
 from eld_jax.measures.pixels import hash_and_contrast, pixels
 from eld_jax.measures.scorers.scorer import Scorer
 from eld_jax.pipeline.loop import measure_all

@@ -1,10 +1,13 @@
 """The loss on whole images, in float32. Every run draws the same noise, so that runs compare."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int32, UInt8
 
+from eld_jax.measures.memory import halving
 from eld_jax.models.base import DensityModel, Draws, LossTerms
 from eld_jax.nn.layers import FLOAT32
 from train_scorer.data.pixel_cache import ImageSet
@@ -23,7 +26,12 @@ def loss_terms(
     model: DensityModel, images: ImageSet, quantiles: Float[np.ndarray, " n"]
 ) -> dict[str, Float[np.ndarray, " n"]]:
     """One example for each quantile. The images take turns."""
-    size = batch_size(images)
+    return halving(partial(_loss_terms, model, images, quantiles), batch_size(images))
+
+
+def _loss_terms(
+    model: DensityModel, images: ImageSet, quantiles: Float[np.ndarray, " n"], size: int
+) -> dict[str, Float[np.ndarray, " n"]]:
     chosen = images.subset(np.arange(len(quantiles)) % len(images))
     parts = []
     for index, pixels in enumerate(chosen.full_batches(size)):

@@ -14,8 +14,8 @@ from jax.sharding import AxisType, NamedSharding
 from jax.sharding import PartitionSpec as P
 from jaxtyping import Array, Float, Int32, PRNGKeyArray, UInt8, UInt32
 
-from eld_jax.errors import InputError
 from eld_jax.measures.compiled import rounding_options
+from eld_jax.measures.memory import fitted
 from eld_jax.models.base import DensityModel, Draws
 from eld_jax.nn.cpu_convolutions import for_training
 from eld_jax.nn.layers import Arithmetic, direct
@@ -28,10 +28,6 @@ log = logging.getLogger(__name__)
 # Plain dicts of arrays pass in and out of a compiled step much faster than modules do.
 Weights = dict[str, Array]
 Terms = dict[str, Float[Array, ""]]
-
-# Fixed, not read from the machine, so that a rerun adds up its gradients in the same order.
-_CPU_BYTES = 2 * 2**30
-_ACCELERATOR_SHARE = 0.8
 
 
 class State(NamedTuple):
@@ -134,23 +130,17 @@ class Trainer:
     def _fit_pass(self, state: State, batch: Batch) -> tuple[jax.stages.Compiled, int]:
         """The compiled pass, and its crops per device. The passes of a step are equal in size."""
         share = math.ceil(len(batch.places) / jax.local_device_count())
-        limit, room = self._micro_batch or share, _device_bytes()
-        while True:
+
+        def split(limit: int) -> tuple[int, int]:
             passes = math.ceil(share / limit)
-            per_device = math.ceil(share / passes)
-            try:
-                compiled = self._compile(state, batch, per_device)
-                needed = compiled.memory_analysis().temp_size_in_bytes  # type: ignore[union-attr]
-            except jax.errors.JaxRuntimeError as error:
-                if "RESOURCE_EXHAUSTED" not in str(error):
-                    raise
-                if per_device == 1:
-                    raise InputError("one crop does not fit the device; lower --size") from error
-                limit = per_device // 2
-                continue
-            if needed <= room or per_device == 1 or self._micro_batch:
-                break
-            limit = max(1, int(0.9 * per_device * room / needed))
+            return passes, math.ceil(share / passes)
+
+        compiled, limit = fitted(
+            lambda limit: self._compile(state, batch, split(limit)[1]),
+            min(self._micro_batch or share, share),
+            is_given=self._micro_batch is not None,
+        )
+        passes, per_device = split(limit)
         if passes > 1:
             log.info("each step takes %d passes of %d crops a device", passes, per_device)
         return compiled, per_device
@@ -193,8 +183,3 @@ class Trainer:
 @jax.jit
 def _add(left: Any, right: Any) -> Any:
     return jax.tree.map(jnp.add, left, right)
-
-
-def _device_bytes() -> float:
-    memory = jax.local_devices()[0].memory_stats()
-    return _ACCELERATOR_SHARE * memory["bytes_limit"] if memory else _CPU_BYTES

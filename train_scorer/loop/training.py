@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Generator
 from contextlib import closing
 from dataclasses import dataclass
-from pathlib import Path
 from typing import NamedTuple
 
 import jax
@@ -18,6 +17,7 @@ from eld_jax.progress import track
 from train_scorer.config import TrainConfig
 from train_scorer.data.batches import stream_batches
 from train_scorer.data.split import Split
+from train_scorer.folder import RunFolder
 from train_scorer.loop import history
 from train_scorer.loop.checkpoints import Checkpoints, open_checkpoints
 from train_scorer.loop.evaluation import mean_loss
@@ -30,6 +30,10 @@ _LOGS, _MIN_LOG_STEPS, _MAX_LOG_STEPS = 200, 10, 500
 _LOGS_PER_EVALUATION = 10
 _EVALUATION_IMAGES = 256
 _STEPS_BETWEEN_HOSTS_AGREEING = 10
+
+
+class _Diverged(InputError):
+    pass
 
 
 class _Step(NamedTuple):
@@ -66,15 +70,15 @@ class Loop:
     config: TrainConfig
     checkpoint_seconds: float
 
-    def run(self, first: State, checkpoint_folder: Path, log_folder: Path) -> tuple[State, Curves]:
+    def run(self, first: State, folder: RunFolder) -> tuple[State, Curves]:
         """Train from the last checkpoint, or from `first`, to the last step."""
-        with open_checkpoints(checkpoint_folder) as checkpoints:
+        with open_checkpoints(folder.checkpoints, folder.mirror) as checkpoints:
             state, curves = checkpoints.restore(first)
             if (done := int(state.step)) > 0:
                 log.info("resuming after step %d of %d", done, self.config.steps)
             if done < self.config.steps:
                 with closing(
-                    History(log_folder if hosts.is_first() else None, curves, done)
+                    History(folder.logs if hosts.is_first() else None, curves, done)
                 ) as past:
                     state = self._train(state, checkpoints, past)
         return state, curves
@@ -108,11 +112,18 @@ class Loop:
                 window.images += self.config.batch_at(step.number - 1)[0]
                 window.waited += step.waited
                 advance(1)
-                if step.number % log_steps == 0 or step.number == last:
+                if step.number % log_steps == 0 and step.number < last:
                     window.record(step.number, past)
-                    if step.number % (log_steps * _LOGS_PER_EVALUATION) == 0 or step.number == last:
+                    if step.number % (log_steps * _LOGS_PER_EVALUATION) == 0:
                         self._evaluate(step, checkpoints, past)
                     window = _Window()
+            try:
+                window.record(last, past)
+                self._evaluate(step, checkpoints, past)
+            except BaseException as error:
+                if not isinstance(error, _Diverged):  # The training itself is done, and is kept.
+                    checkpoints.save(step.after, past.curves)
+                raise
         checkpoints.save(step.after, past.curves)
         return step.after
 
@@ -147,7 +158,7 @@ class Loop:
         if not all(map(math.isfinite, terms.values())):
             good = checkpoints.last_step
             kept = "" if good is None else f"; the checkpoint of step {good} is intact"
-            raise InputError(
+            raise _Diverged(
                 f"the loss stopped being finite at step {step}{kept}; try a lower --learning-rate"
             )
         return {name: float(value) for name, value in terms.items()}

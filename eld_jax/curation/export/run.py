@@ -24,7 +24,8 @@ from eld_jax.curation.export.work import Work
 from eld_jax.curation.manifest import as_csv
 from eld_jax.curation.selecting import Selection
 from eld_jax.errors import InputError
-from eld_jax.files import as_output, filling, require_vacant, write_atomically
+from eld_jax.files.filling import filling, require_vacant
+from eld_jax.files.writing import as_output, write_atomically
 from eld_jax.options import ExportFormat
 from eld_jax.progress import Advance, track
 from eld_jax.table.originals import Changed, Originals

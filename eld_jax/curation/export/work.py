@@ -19,7 +19,7 @@ from eld_jax.curation.export.gathering import Gathered
 from eld_jax.curation.export.json_types import LEADERS
 from eld_jax.curation.export.records import Record, Stale
 from eld_jax.curation.export.tally import Tally
-from eld_jax.files import remove
+from eld_jax.files.writing import remove
 from eld_jax.progress import Advance
 from eld_jax.table.store import Rows
 

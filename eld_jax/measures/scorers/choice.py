@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Union
 
 from eld_jax.errors import InputError
+from eld_jax.files.locations import is_url
 from eld_jax.measures.scorers import packaged
 from eld_jax.options import Precision, Resize
 from eld_jax.table.reference import Reference
@@ -39,7 +40,7 @@ class ScorerChoice:
 
         name = origin.location or origin.scorer
         advice = f"{table} was made with the scorer {origin.scorer}"
-        if name in PUBLISHED and not PUBLISHED[name].is_cached:
+        if is_url(name) or (name in PUBLISHED and not PUBLISHED[name].is_cached):
             raise InputError(f"{advice}; give --scorer {name} to download it")
         resize = self.resize or origin.preprocessing.resize
         try:

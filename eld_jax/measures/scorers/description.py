@@ -1,12 +1,12 @@
 """All of a stored scorer but its weights. Reading it needs no JAX."""
 
-from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from eld_jax import files
 from eld_jax.decode.preprocess import Preprocessing
+from eld_jax.files.descriptions import Versioned, read_versioned
+from eld_jax.files.locations import Location
 from eld_jax.table.reference import Reference, StoredReference
 
 FORMAT_VERSION = 2
@@ -16,7 +16,7 @@ REFERENCE = "reference.safetensors"
 RENAMED_SINCE_FORMAT_1 = {"distilled": "distilled-conv"}
 
 
-class Description(files.Versioned, frozen=True, kw_only=True):
+class Description(Versioned, frozen=True, kw_only=True):
     format_version: int = FORMAT_VERSION
     model: str
     config: dict[str, Any]
@@ -26,12 +26,12 @@ class Description(files.Versioned, frozen=True, kw_only=True):
     provenance: dict[str, Any]
 
 
-def read_description(folder: Path) -> Description:
-    stored = files.read_description(folder / DESCRIPTION, Description, FORMAT_VERSION)
+def read_description(folder: Location) -> Description:
+    stored = read_versioned(folder / DESCRIPTION, Description, FORMAT_VERSION)
     if stored.format_version == 1 and stored.model in RENAMED_SINCE_FORMAT_1:
         return msgspec.structs.replace(stored, model=RENAMED_SINCE_FORMAT_1[stored.model])
     return stored
 
 
-def read_reference(folder: Path, description: Description) -> Reference | None:
+def read_reference(folder: Location, description: Description) -> Reference | None:
     return description.reference.read(folder / REFERENCE) if description.reference else None

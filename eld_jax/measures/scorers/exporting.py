@@ -7,7 +7,7 @@ import jax.numpy as jnp
 
 from eld_jax.arguments import checked
 from eld_jax.errors import InputError
-from eld_jax.files import as_output, write_atomically
+from eld_jax.files.writing import as_output, write_atomically
 from eld_jax.measures.scorers.scorer import Scorer
 
 PLATFORMS = ("cpu", "cuda", "tpu")

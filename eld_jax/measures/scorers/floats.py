@@ -10,7 +10,9 @@ from jaxtyping import Array, ArrayLike, Float
 
 from eld_jax.arguments import as_array
 from eld_jax.errors import InputError
+from eld_jax.measures.forks import require_usable
 from eld_jax.models.base import EnergyFunction, Images
+from eld_jax.narrowing import in_32_bits
 from eld_jax.options import BULK_SHARE, OVERSHOOT
 from eld_jax.stats.arrays import is_traced
 
@@ -23,6 +25,7 @@ def at_levels(exact: EnergyFunction, smooth: EnergyFunction, images: Images) -> 
 
 
 @at_levels.defjvp
+@in_32_bits
 def _blurred_slope(primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> tuple[Array, Array]:
     return at_levels(*primals), jax.jvp(operator.call, primals[1:], tangents[1:])[1]
 
@@ -49,6 +52,7 @@ def as_pictures(images: ArrayLike, caller: str) -> tuple[Array, Float[Array, "*b
 
 
 def as_floats(images: ArrayLike) -> Array:
+    require_usable()
     pixels = images if isinstance(images, jax.Array) else as_array(images)
     if not np.can_cast(pixels.dtype, np.float64):
         raise InputError(f"expected an array of floats, not {type(images).__name__}")

@@ -8,6 +8,8 @@ import jax
 
 from eld_jax.arguments import checked
 from eld_jax.errors import InputError
+from eld_jax.files.locations import as_location
+from eld_jax.files.retrying import without_secrets
 from eld_jax.measures.scorers import packaged
 from eld_jax.measures.scorers.description import DESCRIPTION
 from eld_jax.measures.scorers.precision import TOLERANCE_DB, default_precision, half_precision
@@ -31,7 +33,7 @@ def load_scorer(
     """Load a scorer.
 
     Args:
-        scorer: A name from `eld scorers`, a folder that `eld-train` wrote, or a PyTorch
+        scorer: A name from `eld scorers`, a folder or URL that `eld-train` wrote, or a PyTorch
             checkpoint of the published network. By default, `fast`.
         precision: The network's arithmetic. `auto` is float32 on a CPU, and on an accelerator the
             fastest precision that passed its check on these weights. `half` is checked on the
@@ -61,10 +63,10 @@ def _find(scorer: str | os.PathLike[str]) -> Scorer:
         return read_scorer(packaged.folder(scorer), scorer, location=scorer)
     if isinstance(scorer, str) and scorer in PUBLISHED:
         return PUBLISHED[scorer].load()
-    name, path = os.fspath(scorer), Path(scorer)
+    name, path = without_secrets(os.fspath(scorer)), as_location(scorer)
     if (path / DESCRIPTION).is_file():
         return read_scorer(path, name)
-    if path.is_file():
+    if isinstance(path, Path) and path.is_file():
         return read_checkpoint(path, name)
     names = ", ".join([*packaged.FINGERPRINTS, *PUBLISHED])
     raise InputError(

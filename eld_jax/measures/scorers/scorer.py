@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -21,13 +21,16 @@ from eld_jax.decode.views import Detail, Halved
 from eld_jax.errors import InputError
 from eld_jax.measures.base import DeviceMeasure
 from eld_jax.measures.compiled import Compiled
+from eld_jax.measures.forks import CompiledElsewhere, Twin, is_forked, on_device
 from eld_jax.measures.scorers import views
 from eld_jax.measures.scorers.description import RENAMED_SINCE_FORMAT_1
 from eld_jax.measures.scorers.floats import as_floats, as_pictures, at_levels, nan_unless_in_range
 from eld_jax.measures.scorers.precision import TOLERANCE_DB, largest_error
+from eld_jax.measures.shrinking import device_shrink
 from eld_jax.models.base import DataSummary, DensityModel, EnergyFunction, ModelConfig
 from eld_jax.models.bounds import StochasticConfig
 from eld_jax.models.registry import model_name
+from eld_jax.narrowing import in_32_bits
 from eld_jax.nn.cpu_convolutions import for_scoring
 from eld_jax.nn.layers import EXACT, Arithmetic, direct
 from eld_jax.stats.arrays import is_traced
@@ -90,12 +93,18 @@ class Scorer:
     reference_columns: Mapping[str, np.ndarray] = field(default_factory=dict, repr=False)
     with_views: bool = True
 
-    def __getstate__(self) -> dict[str, Any]:
-        """Without what has been compiled."""
+    def _fields(self) -> dict[str, Any]:
         return {each.name: getattr(self, each.name) for each in dataclasses.fields(self)}
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Without what has been compiled, and with nothing that lies on a device."""
+        return self._fields() | {"model": jax.tree.map(np.asarray, self.model)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, model=on_device(state["model"]))
+
     def tree_flatten(self) -> tuple[tuple[Any, ...], "_Settings"]:
-        settings = self.__getstate__()
+        settings = self._fields()
         return tuple(map(settings.pop, _ARRAYS)), _Settings(settings)
 
     @classmethod
@@ -149,6 +158,8 @@ class Scorer:
             return False
         if VIEWS[DETAIL].column in self.reference_columns:
             return True
+        if is_forked():
+            return self._twin.ask("takes_other_sizes")
         halves = jax.ShapeDtypeStruct((1, *self._halving.image_shape), jnp.float32)
         try:
             jax.eval_shape(self._coarse(self._pure_core), halves)
@@ -190,26 +201,47 @@ class Scorer:
         return self.model.energy_function(Arithmetic.named(self.precision, convolution))
 
     @cached_property
+    def _twin(self) -> Twin:
+        return Twin(self)
+
+    @property
     def compiled(self) -> Compiled:
-        energy = self._for_scoring
-        return Compiled(energy, "energy", self.batch_size or self._usual_batch_size(energy))
+        return self._usable("_compiled_whole", "energy")
+
+    def _usable(self, attribute: str, column: str) -> Compiled:
+        """What a forked process has inherited would hang there."""
+        if is_forked():
+            return cast(Compiled, CompiledElsewhere(self._twin, attribute, column))
+        return getattr(self, attribute)
+
+    @cached_property
+    def _compiled_whole(self) -> Compiled:
+        return self._compile(self._for_scoring, "energy")
+
+    @cached_property
+    def _compiled_coarse(self) -> Compiled:
+        return self._compile(self._coarse(self._for_scoring), "coarse", is_optional=True)
+
+    def _compile(self, function: Any, name: str, is_optional: bool = False) -> Compiled:
+        size = self.batch_size or self._usual_batch_size(self._for_scoring)
+        is_given = self.batch_size is not None
+        return Compiled(function, name, size, is_given=is_given, is_optional=is_optional)
 
     @property
     def measure(self) -> DeviceMeasure:
         """The column `energy`."""
         fingerprint = f"{self.fingerprint} in {self.precision}"
-        return DeviceMeasure(self.preprocessing, fingerprint, self.compiled)
+        return DeviceMeasure(self.preprocessing, fingerprint, self.compiled, device_shrink())
 
-    @cached_property
+    @property
     def view_measures(self) -> tuple[DeviceMeasure, ...]:
         """The `energy` of the detail, and the `coarse` views. Empty if it can give none."""
         if not self.takes_other_sizes:
             return ()
-        size, fingerprint = self.compiled.batch_size, self.measure.fingerprint
-        coarse = Compiled(self._coarse(self._for_scoring), "coarse", size, is_optional=True)
+        fingerprint = self.measure.fingerprint
         return (
             DeviceMeasure(Detail(*self.image_shape), fingerprint, self.compiled),
-            DeviceMeasure(self._halving, fingerprint, coarse),
+            DeviceMeasure(self._halving, fingerprint, self._usable("_compiled_coarse", "coarse")),
         )
 
     def _usual_batch_size(self, energy: EnergyFunction) -> int:
@@ -221,6 +253,7 @@ class Scorer:
         size *= factor if self.config.is_light else 1
         return max(1, size * 64 * 64 // (self.image_shape[0] * self.image_shape[1]))
 
+    @in_32_bits
     def __call__(self, images: UInt8[ArrayLike, "n h w c"]) -> Float32[np.ndarray, " n"]:
         """Score 8-bit images of shape `image_shape`. `eld_jax.score` takes any others."""
         if is_traced(images):
@@ -235,6 +268,7 @@ class Scorer:
             self.check_precision(pixels[:: -(-len(pixels) // _CHECKED_PER_CALL)])
         return self.compiled(pixels)
 
+    @in_32_bits
     def check_precision(self, images: UInt8[np.ndarray, "n h w c"]) -> float:
         """The largest difference from float32 on `images`, in dB/dim. Refuses a large one."""
         error = largest_error(self.compiled, images, self._in_float32.compiled(images))
@@ -249,6 +283,7 @@ class Scorer:
     def _in_float32(self) -> "Scorer":
         return dataclasses.replace(self, precision="float32", checks_precision=False)
 
+    @in_32_bits
     def energy_fn(self, images: Float[ArrayLike, "*batch h w c"]) -> Float[Array, "*batch"]:
         """The pure core, for `jit`, `vmap` and `grad`: floats in [0, 1] at `image_shape`.
 
@@ -265,6 +300,7 @@ class Scorer:
         energies = self._pure_core(pixels.reshape(-1, *self.image_shape))
         return energies.reshape(pixels.shape[:-3]) + nan_unless_in_range(pixels)
 
+    @in_32_bits
     def views_fn(
         self, images: Float[ArrayLike, "*batch H W C"]
     ) -> dict[str, Float[Array, "*batch"]]:
@@ -290,6 +326,7 @@ class Scorer:
         fitting = (name for name, view in VIEWS.items() if reach >= view.needs)
         return {name: values[name].reshape(spoilt.shape) + spoilt for name in fitting}
 
+    @in_32_bits
     def preprocess(self, images: Float[ArrayLike, "*batch H W C"]) -> Float[Array, "*batch h w c"]:
         """Resize gray or RGB floats on the device, with the filter that files get."""
         pixels, spoilt = as_pictures(images, "preprocess")

@@ -1,14 +1,15 @@
 """A scorer on disk: JSON and safetensors, so that opening one runs no code."""
 
 import dataclasses
-from pathlib import Path
 
-import jax
 import numpy as np
 import safetensors.numpy
 
 from eld_jax.errors import InputError, reading
-from eld_jax.files import write_atomically, write_json
+from eld_jax.files.descriptions import write_json
+from eld_jax.files.locations import Location
+from eld_jax.files.writing import write_atomically
+from eld_jax.measures.forks import on_device
 from eld_jax.measures.scorers import description
 from eld_jax.measures.scorers.description import DESCRIPTION, REFERENCE, Description
 from eld_jax.measures.scorers.scorer import Scorer, named_weights, without_weights
@@ -17,7 +18,7 @@ from eld_jax.models.registry import model_config, model_name
 _WEIGHTS = "weights.safetensors"
 
 
-def write_scorer(scorer: Scorer, folder: Path) -> None:
+def write_scorer(scorer: Scorer, folder: Location) -> None:
     """The description is written last, so a folder that has one is whole."""
     folder.mkdir(parents=True, exist_ok=True)
     weights = {name: np.asarray(v[...]) for name, v in named_weights(scorer.model).items()}
@@ -33,7 +34,7 @@ def write_scorer(scorer: Scorer, folder: Path) -> None:
     write_json(folder / DESCRIPTION, stored)
 
 
-def read_scorer(folder: Path, name: str, location: str | None = None) -> Scorer:
+def read_scorer(folder: Location, name: str, location: str | None = None) -> Scorer:
     with reading(f"the scorer {folder}"):
         described = description.read_description(folder)
         config, preprocessing = (
@@ -42,12 +43,12 @@ def read_scorer(folder: Path, name: str, location: str | None = None) -> Scorer:
         )
         model = without_weights(config, preprocessing)
 
-        stored = safetensors.numpy.load_file(folder / _WEIGHTS)
+        stored = safetensors.numpy.load((folder / _WEIGHTS).read_bytes())
         variables = named_weights(model)
         if {k: v.shape for k, v in stored.items()} != {k: v.shape for k, v in variables.items()}:
             raise InputError(f"{folder / _WEIGHTS} does not fit the model in {DESCRIPTION}")
         for key, variable in variables.items():
-            variable.set_value(jax.device_put(stored[key]))
+            variable.set_value(on_device(stored[key]))
         reference = description.read_reference(folder, described)
     return Scorer(
         name,

@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from eld_jax.decode import layouts
+from eld_jax.decode.batches import suits_a_device
 from eld_jax.errors import InputError
 from eld_jax.sources.base import PIECE_BYTES, Piece, Request, Shard, at_hand
 from eld_jax.sources.batch import Batch, Offsets, StoredFile
@@ -79,7 +80,16 @@ def _shard(
     columns = {k: v for k, v in vectors.items() if options.with_sidecars or k in options.columns}
     reader = _Reader(file, arrays[key], shape, label, columns, options.with_sidecars)
     travels, is_aside = arrays[key].is_read_by_workers, not (likely or named)
-    return Shard(reader.pieces, file, shape[0], travels, tuple(vectors), is_aside=is_aside)
+    is_large = arrays[key].dtype == np.uint8 and suits_a_device(shape[1:])
+    return Shard(
+        reader.pieces,
+        file,
+        shape[0],
+        travels,
+        tuple(vectors),
+        is_aside=is_aside,
+        has_large_arrays=is_large,
+    )
 
 
 def _label_word(found: re.Match[str]) -> str:

@@ -1,12 +1,12 @@
 """Images that are each a file of their own."""
 
 import posixpath
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 from itertools import compress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,15 +14,18 @@ import xxhash
 
 from eld_jax.decode.pictures import Content
 from eld_jax.decode.pixels import UnusableImage
+from eld_jax.files.locations import Location, map_files, map_near
+from eld_jax.files.remote import RemotePath
 from eld_jax.sources import sidecars
 from eld_jax.sources.base import Piece, Request, Shard, everything
 from eld_jax.sources.batch import SCHEMA, Batch, StoredFile, printable
 from eld_jax.sources.options import ReadOptions
-from eld_jax.sources.remote import Location
 
 RAW_FILE = "is a camera raw file; convert it to PNG or JPEG"
 # A few large photographs must still spread over the workers.
 _SHARDS, _LEAST_FILES, _MOST_FILES = 128, 4, 256
+# A piece's remote files are fetched together, and then wait in memory.
+_LEAST_REMOTE_FILES, _REMOTE_BYTES, _SIZED = 128, 2**25, 4
 
 
 class Extra(NamedTuple):
@@ -52,13 +55,14 @@ class LooseFiles:
     has_class_folders: bool = False
 
     def shards(self) -> list[Shard]:
-        size = min(max(len(self.names) // _SHARDS, _LEAST_FILES), _MOST_FILES)
-        parts = (self._some(range(i, i + size)) for i in range(0, len(self.names), size))
         travels = isinstance(self.root, Path)
+        least = _LEAST_FILES if travels else _LEAST_REMOTE_FILES
+        size = min(max(len(self.names) // _SHARDS, least), _MOST_FILES)
+        parts = (self._some(range(i, i + size)) for i in range(0, len(self.names), size))
         return [Shard(part._pieces, None, len(part.names), travels) for part in parts]
 
     def files(self) -> Iterator[StoredFile]:
-        return (self._file(row, self.root / name)[0] for row, name in enumerate(self.names))
+        return (file for file, _ in map_near(self.root, self._file, range(len(self.names))))
 
     def _some(self, rows: Sequence[int]) -> "LooseFiles":
         names = [self.names[row] for row in rows if row < len(self.names)]
@@ -79,15 +83,20 @@ class LooseFiles:
         rows: Sequence[int] = range(len(self.names))
         if request.wanted is not everything:
             rows = list(compress(rows, request.wanted(pa.array(self._ids()))))
-        if len(rows) == len(self.names) <= request.most:
+        most = request.most
+        if isinstance(self.root, RemotePath) and rows:
+            some = rows[:: -(-len(rows) // _SIZED)]
+            sizes = map_files(RemotePath.size_and_stamp, [self.root / self.names[r] for r in some])
+            most = min(most, 1 + _REMOTE_BYTES // (max(sizes)[0] + 1))
+        if len(rows) == len(self.names) <= most:
             yield self._read
             return
-        for start in range(0, len(rows), request.most):
-            yield self._some(rows[start : start + request.most])._read
+        for start in range(0, len(rows), most):
+            yield self._some(rows[start : start + most])._read
 
-    def _file(self, row: int, path: Location) -> tuple[StoredFile, str | None]:
+    def _file(self, row: int, path: Location | None = None) -> tuple[StoredFile, str | None]:
         """With its label. One from another file is part of the mark, so that a rerun follows it."""
-        file = StoredFile.of(path, self.names[row])
+        file = StoredFile.of(path or self.root / self.names[row], self.names[row])
         folder = file.name[len(self.common) :].rpartition("/")[0] or None
         if (extra := self.extras.get(row)) is None:
             return file, folder
@@ -99,22 +108,25 @@ class LooseFiles:
 
     def _read(self) -> Batch:
         paths = [self.root / name for name in self.names]
-        files, labels = zip(*map(self._file, range(len(paths)), paths), strict=True)
+        described = map_near(self.root, lambda each: self._file(*each), enumerate(paths))
+        files, labels = zip(*described, strict=True)
         names, *about = zip(*files, strict=True)
         offsets = np.zeros(len(paths), np.int64)
         ids = self._ids() if self.extras else names
         rows = pa.record_batch([ids, labels, names, offsets, *about], schema=SCHEMA)
-        contents: list[Content] = [*paths]
+        contents: list[Content] = [*(paths if isinstance(self.root, Path) else _together(paths))]
         for row in (row for row, extra in self.extras.items() if extra.is_raw):
             contents[row] = UnusableImage(RAW_FILE)
         asked, whole = [n for n in self.options.columns if n != "label"], self.options.with_sidecars
         if not (asked or whole):
             return Batch(rows, contents)
         extras = (self.extras.get(row, _NOTHING) for row in range(len(paths)))
-        found = [
-            sidecars.gather(partial(self._read_beside, e.beside), e.beside, e.record, asked, whole)
-            for e in extras
-        ]
+
+        def gather(extra: Extra) -> Any:
+            read = partial(self._read_beside, extra.beside)
+            return sidecars.gather(read, extra.beside, extra.record, asked, whole)
+
+        found = list(map_near(self.root, gather, extras))
         columns = {name: [each.columns.get(name) for each in found] for name in asked}
         return Batch(rows, contents, columns, [each.files for each in found] if whole else ())
 
@@ -124,6 +136,16 @@ class LooseFiles:
         with path.open("rb") as stream:
             content = stream.read(sidecars.MAX_BYTES + 1)
         return content if len(content) <= sidecars.MAX_BYTES else None
+
+
+class _Fetched(NamedTuple):
+    read_bytes: Callable[[], bytes]
+
+
+def _together(paths: list[Location]) -> Iterator[Any]:
+    """All are fetched when the first is wanted. A look at their labels fetches none."""
+    every = cache(lambda: list(map_files(RemotePath.read_bytes, paths)))
+    return (_Fetched(partial(lambda row: every()[row], row)) for row in range(len(paths)))
 
 
 def common_folder(names: Sequence[str]) -> str:

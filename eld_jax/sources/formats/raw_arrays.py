@@ -18,7 +18,7 @@ Blocks = Iterator[tuple[Offsets, Callable[[], np.ndarray]]]
 Unpack = Callable[[IO[bytes]], AbstractContextManager[IO[bytes]]]
 
 _MAX_IMAGE_BYTES = 4 * 2**30
-# A worker reads its own block, and a streamed one waits in the main process.
+# Small blocks of a compressed array keep the workers busy while the next is unpacked.
 _PLANNED_BYTES, STREAMED_BYTES = 2**23, 2**19
 # A header may claim any size, so memory is taken only as the bytes arrive.
 _BYTES_PER_READ = 2**24
@@ -83,7 +83,7 @@ class RawArray:
 
     def blocks(self, file: StoredFile, request: Request) -> Blocks:
         """The wanted rows, and a way to get each block of them."""
-        size = _PLANNED_BYTES if self.is_read_by_workers else STREAMED_BYTES
+        size = STREAMED_BYTES if self.unpack else _PLANNED_BYTES
         wanted = wanted_rows(self.shape, self.dtype, file, request, size)
         if self.is_read_by_workers:
             whole = (file.size - self.origin) // max(self._row_bytes, 1)

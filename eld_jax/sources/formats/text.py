@@ -13,12 +13,12 @@ from eld_jax.decode import alphabet
 from eld_jax.decode.media import TEXT
 from eld_jax.decode.preprocess import Preprocessing
 from eld_jax.errors import InputError, reading
+from eld_jax.files.locations import Location, as_location
 from eld_jax.sources.base import Piece, Request, Shard, Source, Stored, at_hand
 from eld_jax.sources.batch import Batch, StoredFile
-from eld_jax.sources.locate import as_location, locate
+from eld_jax.sources.locate import locate
 from eld_jax.sources.names import is_litter
 from eld_jax.sources.options import ReadOptions
-from eld_jax.sources.remote import Location
 
 PREFIX = "text:"
 _CHARACTERS_PER_READ = 2**18

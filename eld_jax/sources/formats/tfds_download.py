@@ -1,9 +1,11 @@
 """Fetch a dataset of the TFDS catalogue and prepare it, with no TensorFlow."""
 
 import logging
+import os
 import sys
 from collections.abc import Iterator
-from contextlib import redirect_stdout
+from contextlib import contextmanager, redirect_stdout
+from types import SimpleNamespace
 from typing import Any
 
 import filelock
@@ -33,7 +35,11 @@ def prepare_if_missing(source: str) -> None:
     root.mkdir(parents=True, exist_ok=True)
     log.info("preparing %s in %s", source, root)
     try:
-        with filelock.FileLock(root / ".eld-jax.lock"), redirect_stdout(sys.stderr):
+        with (
+            filelock.FileLock(root / ".eld-jax.lock"),
+            redirect_stdout(sys.stderr),
+            _shuffling_plainly(),
+        ):
             builder = kind(
                 data_dir=root,
                 config=name["config"],
@@ -53,6 +59,24 @@ def prepare_if_missing(source: str) -> None:
     except Exception as error:  # A builder is anyone's code.
         cause = str(error).strip().partition("\n")[0] or type(error).__name__
         raise InputError(f"{source} could not be prepared: {cause}") from error
+
+
+@contextmanager
+def _shuffling_plainly() -> Iterator[None]:
+    """Past 1,000 MiB, TFDS shuffles through a thousand open files, and opens them by TensorFlow."""
+    from resource import RLIMIT_NOFILE, getrlimit
+
+    from tensorflow_datasets.core import shuffle
+
+    gfile = SimpleNamespace(GFile=open, exists=os.path.exists, remove=os.remove)
+    errors = SimpleNamespace(ResourceExhaustedError=())
+    if getrlimit(RLIMIT_NOFILE)[0] < 2 * shuffle.BUCKETS_NUMBER:
+        shuffle._increase_open_files_limit()
+    usual, shuffle.tf = shuffle.tf, SimpleNamespace(io=SimpleNamespace(gfile=gfile), errors=errors)
+    try:
+        yield
+    finally:
+        shuffle.tf = usual
 
 
 def _open_archives_plainly(builder: Any) -> None:

@@ -11,6 +11,7 @@ from jaxtyping import ArrayLike, Float
 
 from eld_jax.arguments import as_numbers, checked
 from eld_jax.errors import InputError
+from eld_jax.narrowing import in_32_bits
 from eld_jax.stats.arrays import Array, is_traced, namespace
 from eld_jax.stats.features.neighbours import Cloud, Overlap
 from eld_jax.stats.features.spectra import Gaussian, Rows, cosine_entropy
@@ -126,17 +127,20 @@ def _in_jax(result: Any) -> Any:
     return jax.tree.map(jnp.float32, result)
 
 
+@in_32_bits
 def content_metrics(features: Features, *, reference: Features) -> ContentMetrics:
     """All of them, from one pass over the distances."""
     return _in_jax(Pairing.of(features, reference).metrics)
 
 
+@in_32_bits
 def fid(features: Features, *, reference: Features) -> Scalar:
     """The Fréchet distance between Gaussians fitted to the two sets, in the space given."""
     own, real = map(Gaussian.of, as_rows(features, reference))
     return _in_jax(own.distance(real))
 
 
+@in_32_bits
 def kd(features: Features, *, reference: Features) -> Scalar:
     """The unbiased squared MMD with the kernel `(x . y / d + 1) ** 3`, over all pairs."""
     return _in_jax(Pairing.of(features, reference, 1).kd)
@@ -148,17 +152,20 @@ def prdc(features: Features, *, reference: Features, neighbours: int = NEIGHBOUR
     return _in_jax(Pairing.of(features, reference, neighbours).prdc)
 
 
+@in_32_bits
 def vendi(features: Features) -> Scalar:
     """The effective number of distinct rows (Friedman and Dieng, 2023), by the cosine kernel."""
     (rows,) = as_rows(features, least=1)
     return _in_jax(namespace(rows).exp(cosine_entropy(rows)))
 
 
+@in_32_bits
 def authenticity(features: Features, *, reference: Features) -> Scalar:
     """The share that lie further from their nearest real row than it does from its own nearest."""
     return _in_jax(Pairing.of(features, reference, 1).authenticity)
 
 
+@in_32_bits
 def memorised(features: Features, *, reference: Features) -> Scalar:
     """The share within a third of the way from their nearest real row to its fifth neighbour."""
     return _in_jax(Pairing.of(features, reference).memorised)

@@ -1,7 +1,9 @@
 """The weights of several sources that match the reference best."""
 
-from collections.abc import Sequence, Sized
-from typing import NamedTuple
+from collections.abc import Callable, Sequence, Sized
+from contextlib import suppress
+from functools import wraps
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +12,7 @@ from jaxtyping import Float, Int
 
 from eld_jax.arguments import checked
 from eld_jax.errors import InputError
-from eld_jax.stats.arrays import Array, sort
+from eld_jax.stats.arrays import Array, is_traced, sort
 from eld_jax.stats.distances.wasserstein import rank_shares
 from eld_jax.stats.samples import Energies, Reference, on_samples
 from eld_jax.stats.selection.shares import require_room
@@ -72,6 +74,22 @@ def even_points(cells: int, count: int) -> tuple[Int[np.ndarray, " count"], np.n
     return (middles * cells).astype(int), middles.astype(np.float32)
 
 
+def _on_the_host(function: Callable[..., Array]) -> Callable[..., Array]:
+    """Hundreds of tiny steps, each of which would wait for an accelerator."""
+
+    @wraps(function)
+    def call(*arguments: Any) -> Array:
+        if is_traced(*jax.tree.leaves(arguments)):
+            return function(*arguments)
+        with suppress(RuntimeError):  # JAX_PLATFORMS may leave the CPU out.
+            arguments = jax.device_put(arguments, jax.local_devices(backend="cpu")[0])
+        with jax.core.eval_context():
+            return jax.device_put(np.asarray(function(*arguments)))
+
+    return call
+
+
+@_on_the_host
 @jax.jit
 def best_weights(gaps: Gaps, most: Weights) -> Weights:
     """They minimise the root of the views' mean square pELD plus the square MMD."""
@@ -85,6 +103,7 @@ def best_weights(gaps: Gaps, most: Weights) -> Weights:
     return minimise(distance, most) + 0 * gaps.cdfs.sum()  # NaN in, NaN out.
 
 
+@_on_the_host
 @jax.jit
 def best_weights_of_each(draws: Gaps, most: Weights) -> Float[Array, "draws sources"]:
     return jax.lax.map(lambda each: best_weights(each, most), draws)

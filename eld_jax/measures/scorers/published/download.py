@@ -5,8 +5,8 @@ import urllib.request
 from pathlib import Path
 
 from eld_jax.errors import InputError
+from eld_jax.files.retrying import retry
 from eld_jax.progress import track
-from eld_jax.sources.remote import retry
 
 _MAX_BYTES = 256 * 2**20
 _CHUNK_BYTES = 2**18

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import filelock
 
 from eld_jax.decode.preprocess import Preprocessing
-from eld_jax.files import cache_folder
+from eld_jax.files.locations import cache_folder
 from eld_jax.measures.scorers.description import DESCRIPTION
 from eld_jax.measures.scorers.published.download import download
 from eld_jax.measures.scorers.published.torch_checkpoint import read_checkpoint

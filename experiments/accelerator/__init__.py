@@ -1,0 +1,1 @@
+"""One command that checks an accelerator against the CPU, and then times it."""
