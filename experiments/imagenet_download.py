@@ -23,12 +23,17 @@ from experiments.benchmarks.processes import ELD_TRAIN, PROJECT, Version
 
 _NAME = "tfds:imagenet_resized/64x64"
 _FROM_LOOPBACK = """
-import os, resource, sys
-sys.modules["tensorflow"] = None
+import importlib.util, os, resource
+assert not importlib.util.find_spec("tensorflow"), "TensorFlow is installed, so this shows nothing"
 resource.setrlimit(resource.RLIMIT_NOFILE, (1024, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
 from tensorflow_datasets.datasets.imagenet_resized import imagenet_resized_dataset_builder
 imagenet_resized_dataset_builder._URL_PREFIX = os.environ["STAND_IN"]
 """
+
+
+class _QuietHandler(SimpleHTTPRequestHandler):
+    def log_message(self, *_: object) -> None:
+        pass
 
 
 def write_archive(path: Path, count: int, rng: np.random.Generator) -> None:
@@ -48,7 +53,7 @@ def main(images: int = 100_000) -> None:
         )
         for part, count in counts.items():
             write_archive(root / f"Imagenet64_{part}_npz.zip", count, rng)
-        handler = partial(SimpleHTTPRequestHandler, directory=name)
+        handler = partial(_QuietHandler, directory=name)
         with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
             threading.Thread(target=server.serve_forever, daemon=True).start()
             os.environ.update(

@@ -98,6 +98,7 @@ def write_random_resnet(folder: Path, depth: int = 18) -> Path:
                 )
     tensors["fc.weight"] = rng.standard_normal((1000, network.width), np.float32)
     tensors["fc.bias"] = np.zeros(1000, np.float32)
+    folder.mkdir(parents=True, exist_ok=True)
     safetensors.numpy.save_file(tensors, folder / "model.safetensors")
     settings = {"input_size": [3, 32, 32], "crop_pct": 0.9, "interpolation": "bicubic"}
     config = {"architecture": f"resnet{depth}", "pretrained_cfg": settings}

@@ -22,8 +22,8 @@ from experiments.benchmarks import timing
 def compared(name: str, check: checks.Check, truth: np.ndarray) -> bool:
     error = np.abs(check.compute(False) - truth).max()
     figures = f"Differs from the CPU by {error:.1g} {check.unit}".strip()
-    holds = bool(error <= check.bound)
-    timing.row(name, figures, "Agrees" if holds else "**Differs**", f"{check.bound:g}")
+    holds = bool(error <= (bound := check.bound_for(truth)))
+    timing.row(name, figures, "Agrees" if holds else "**Differs**", f"{bound:.1g}")
     return holds
 
 

@@ -37,6 +37,12 @@ class Check(NamedTuple):
     compute: Callable[[bool], Any]
     bound: float
     unit: str
+    has_random_weights: bool = False
+
+    def bound_for(self, truth: np.ndarray) -> float:
+        """Random weights can give energies so close together that `bound` would pass anything."""
+        finest = max(0.01 * np.ptp(truth), 2e-5 * np.abs(truth).max())
+        return min(self.bound, finest) if self.has_random_weights else self.bound
 
 
 def prepare(folder: Path) -> None:
@@ -83,7 +89,7 @@ def checks(folder: Path) -> Iterator[tuple[str, Check]]:
             yield f"`{name}`, every view, in {precision}", Check(views, bound, "dB/dim")
     for name in MODELS:
         energies = partial(_energies, folder / name, patches[:_IMAGES])
-        yield f"A `{name}` model", Check(energies, TOLERANCE_DB / 2, "dB/dim")
+        yield f"A `{name}` model", Check(energies, TOLERANCE_DB / 2, "dB/dim", True)
     for precision, suffix, bound in (("float32", "", 1e-3), ("half", f"@{half}", 0.3)):
         embeddings = partial(_embeddings, folder / ENCODER, suffix, images)
         yield f"DINOv2 in {precision}", Check(embeddings, bound, "in a feature")

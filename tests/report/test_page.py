@@ -86,7 +86,7 @@ def test_selections_and_mixtures_have_reports(eld, job, scorer_folder, tmp_path)
         job, tmp_path / "a.npy", "-n", 100, *output, "--scorer", scorer_folder, "--report", page
     )
     assert result.out.splitlines()[-1].strip() in unescape(page.read_text())
-    assert page.read_text().count("<figure") == 24
+    assert page.read_text().partition("What was left out")[0].count("<figure") == 24
 
 
 def test_the_shaded_area_is_peld_and_the_atlas_places_a_set(rng):
