@@ -1,5 +1,6 @@
 """A file or folder behind an fsspec URL."""
 
+import glob
 import re
 import warnings
 from base64 import b64encode
@@ -50,11 +51,14 @@ class RemotePath:
     def parse(cls, url: str) -> "RemotePath":
         from upath import UPath
 
+        protocol, _, rest = url.partition("://")
+        if protocol in _OBJECT_STORES and protocol != "memory" and rest[:1] in ("", "/"):
+            raise InputError(f"{url} names no bucket")
         bare, mark, query = url.partition("?") if url.startswith("http") else (url, "", "")
         # It remarks on every kind of store for which it has no class of its own.
         warnings.filterwarnings("ignore", "UPath .* not explicitly implemented")
         try:
-            path = UPath(re.sub(r"(?<=[^/:])/+$", "", bare), **_options(url.partition(":")[0]))
+            path = UPath(re.sub(r"(?<=[^/:])/+$", "", bare), **_options(protocol))
             path.fs  # noqa: B018  A missing package shows here.
         except (ImportError, ValueError) as error:
             raise InputError(without_secrets(f"{url} cannot be opened: {error}")) from error
@@ -138,7 +142,8 @@ class RemotePath:
 
     def find(self, pattern: str = "") -> tuple["RemotePath", list[str]]:
         """The relative names of the files below, or of what matches; and this, knowing them."""
-        store, name = self.url.fs, f"{self._key}/{pattern}"
+        store, is_escaped = self.url.fs, pattern and not self.is_web
+        name = f"{glob.escape(self._key) if is_escaped else self._key}/{pattern}"
         search = store.glob if pattern else store.find
         return self._knowing(self.retry(lambda: search(name, detail=True)))
 

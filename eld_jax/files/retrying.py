@@ -46,7 +46,8 @@ def retry(request: Callable[[], Result], name: object, store: object = None) -> 
                 raise Missing(f"{name} does not exist{answer}") from error
             reason = without_secrets(str(cause)) or type(cause).__name__
             if _is_refusal(cause) or status in (400, 401, 403):
-                raise Denied(f"{name} cannot be reached: {reason}") from error
+                advice = "; check your keys" if isinstance(cause, PermissionError) else ""
+                raise Denied(f"{name} cannot be reached: {reason}{advice}") from error
             if pause is None:
                 _have_answered.discard(store)
                 raise InputError(f"{name} cannot be reached: {reason}") from error
@@ -58,5 +59,6 @@ def retry(request: Callable[[], Result], name: object, store: object = None) -> 
 
 
 def _is_refusal(error: BaseException) -> bool:
-    is_keyless = type(error).__name__ == "NoCredentialsError"  # botocore's, which is optional.
-    return is_keyless or isinstance(error, (PermissionError, NotImplementedError))
+    """No other try would help. The names are botocore's, which need not be installed."""
+    is_unsent = type(error).__name__ in ("NoCredentialsError", "ParamValidationError")
+    return is_unsent or isinstance(error, (PermissionError, NotImplementedError))

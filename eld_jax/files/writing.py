@@ -4,11 +4,13 @@ import os
 import shutil
 import tempfile
 import uuid
+from contextlib import suppress
 from pathlib import Path
 
 from eld_jax.errors import InputError, cause_of
 from eld_jax.files.locations import Location, as_location
 from eld_jax.files.remote import RemotePath
+from eld_jax.files.retrying import Denied
 
 PARTIAL_SUFFIX = ".partial"
 # Lists what is being moved into a folder, until all of it is there.
@@ -40,6 +42,11 @@ def _try_disk(path: Path, is_folder: bool) -> None:
 
 
 def _try_store(path: RemotePath, is_folder: bool) -> None:
+    if "//" in str(path).partition("://")[2][1:]:
+        raise InputError(f"{path} has a doubled slash, which stores take in different ways")
+    with suppress(Denied):  # The keys may be good for this folder alone.
+        if file := next((each for each in path.parents[:-1] if each.is_file()), None):
+            raise InputError(f"{path} cannot be written: {file} is a file")
     folder = path if is_folder and not path.is_file() else path.parent
     trial = folder / (name := f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
     try:

@@ -95,6 +95,8 @@ def _at_paths(
     name = str(paths[0]) + (f" and {len(paths) - 1:,} more" if paths[1:] else "")
     if isinstance(found.root, Path) and (prepared := tfds.prepared_among(found.root, found.names)):
         return _prepared(name, found, prepared, options)
+    if not isinstance(found.root, Path) and set(found.names) >= tfds.DESCRIPTIONS:
+        raise InputError(f"{name} is a TFDS dataset, which has to be copied to a local disk first")
 
     kind = None
     if len(found.names) == 1 and found.paths == (str(path := found.root / found.names[0]),):

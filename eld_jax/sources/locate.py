@@ -17,6 +17,7 @@ from braceexpand import braceexpand
 from eld_jax.errors import InputError, reading
 from eld_jax.files.locations import Location, map_files
 from eld_jax.files.remote import RemotePath
+from eld_jax.files.retrying import Denied
 from eld_jax.files.writing import MOVING
 from eld_jax.sources import kinds, metadata_files
 from eld_jax.sources.names import is_litter, root_of, stem_of
@@ -70,14 +71,29 @@ def _locate(path: Location, file_suffixes: tuple[str, ...]) -> Found:
         if not path.is_dir():
             return _one_file(path.parent.resolve() / path.name)
         return _whole_folder(path.resolve(), list_files(path.resolve()))
-    if _WILD.search(str(path)):
+    if _is_pattern(path):
         return _expand(path)
     if not is_remote:
         raise InputError(f"{path} does not exist")
     assert isinstance(path, RemotePath)
     if path.name.lower().endswith(file_suffixes):
         return _one_file(path)
-    return _whole_folder(*path.find())
+    root, names = path.find()
+    if not (names or path.exists()):
+        raise InputError(f"{path} does not exist")
+    return _whole_folder(root, names)
+
+
+def _is_pattern(path: Location) -> bool:
+    """A real name may have brackets in it. A web server might answer to any."""
+    if not _WILD.search(str(path)):
+        return False
+    if isinstance(path, Path):
+        return not os.path.isdir(path)
+    try:
+        return path.is_web or not path.exists()
+    except Denied:
+        return True
 
 
 def _whole_folder(root: Location, names: list[str]) -> Found:
@@ -93,7 +109,7 @@ def _one_file(path: Location) -> Found:
 def _expand(path: Location) -> Found:
     root = path
     parts: list[str] = []
-    while _WILD.search(str(root)) and not (isinstance(root, Path) and root.is_dir()):
+    while _is_pattern(root):
         root, parts = root.parent, [root.name, *parts]
     root = root.resolve() if isinstance(root, Path) else root
     pattern = "/".join(parts)

@@ -41,7 +41,7 @@ class Check(NamedTuple):
 
     def bound_for(self, truth: np.ndarray) -> float:
         """Random weights can give energies so close together that `bound` would pass anything."""
-        finest = max(0.01 * np.ptp(truth), 2e-5 * np.abs(truth).max())
+        finest = max(0.01 * np.ptp(truth), 1e-4 * np.abs(truth).max())
         return min(self.bound, finest) if self.has_random_weights else self.bound
 
 

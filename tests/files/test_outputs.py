@@ -1,5 +1,6 @@
 """Every output gives the same files in a bucket as on a disk."""
 
+import json
 import os
 
 import fsspec
@@ -40,6 +41,8 @@ def test_a_selection(eld, bucket, shards, scorer_folder, tmp_path, kind):
         assert eld("select", shards, "-n", 20, *outputs, *options).status == 0
     assert content(bucket.download("out")) == content(tmp_path / "local")
     assert eld("select", shards, "-n", 20, *outputs, *options).refused("not an empty folder")
+    done = eld("inspect", f"{root}/export", "--json")
+    assert done.refused("local disk") if kind == "arrayrecord" else json.loads(done.out)["n"] == 20
 
 
 def test_reports_lists_images_and_a_scorers_export(eld, bucket, shards, scorer_folder, tmp_path):

@@ -153,5 +153,20 @@ def test_refusals(job, bucket, eld, scorer_folder, tmp_path):
     assert eld(*command, other).refused("is not a score table")
     assert eld(*command, f"{other}/notes.txt").refused("is not a score table")
     assert bucket.names("other") == ["notes.txt"]
-    assert eld("compare", f"{bucket.url}/absent").refused("absent holds no images")
+    assert eld("compare", f"{bucket.url}/absent").refused("absent does not exist")
     assert eld(*command, "s3:/images/table").refused("lost a slash")
+    assert eld(*command, f"{bucket.url}//table").refused("doubled slash")
+    assert eld(*command, f"{other}/notes.txt/table").refused("notes.txt is a file")
+    for unset in ("s3://", "s3:///table"):
+        assert eld(*command, unset).refused("names no bucket")
+    assert not [
+        path for method, path in bucket.relay.requests if "table" in path and method == "PUT"
+    ]
+
+
+def test_a_name_with_brackets_is_no_pattern(bucket, scorer):
+    images = textures(2)
+    for name, image in zip(("a[1]/b[2].png", "a1/b2.png"), images, strict=True):
+        bucket.server.files.pipe_file(f"{bucket.url}/{name}", encode(image))
+    for name in ("a[1]", "a[1]/b[2].png", "a[1]/*.png"):
+        np.testing.assert_array_equal(score(f"{bucket.url}/{name}", scorer), scorer(images[:1]))

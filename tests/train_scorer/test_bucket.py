@@ -29,6 +29,8 @@ def test_a_stopped_run_ends_on_another_machine_with_the_same_bits(
         before_step(patch, 13, lambda _: signal.raise_signal(signal.SIGTERM))
         with pytest.raises(InputError, match="stopped after step 11"):
             train(tiny.data, url, tiny.config)
+    with pytest.raises(InputError, match="is unfinished"):
+        load_scorer(url)
     shutil.rmtree(cache_folder() / "outgoing")
     with pytest.raises(InputError, match="seed was 0"):
         train(tiny.data, url, tiny.config.override({"seed": 1}))

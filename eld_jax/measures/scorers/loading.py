@@ -68,6 +68,8 @@ def _find(scorer: str | os.PathLike[str]) -> Scorer:
         return read_scorer(path, name)
     if isinstance(path, Path) and path.is_file():
         return read_checkpoint(path, name)
+    if (path / "run.json").is_file():
+        raise InputError(f"{name} is unfinished; run the same eld-train command to complete it")
     names = ", ".join([*packaged.FINGERPRINTS, *PUBLISHED])
     raise InputError(
         f"{name} is not a scorer's name ({names}), a finished eld-train run or a checkpoint file"

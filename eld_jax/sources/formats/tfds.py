@@ -27,6 +27,7 @@ from eld_jax.sources.sidecars import as_text, from_records
 
 PREFIX = "tfds:"
 _INFO, _FEATURES = "dataset_info.json", "features.json"
+DESCRIPTIONS = frozenset({_INFO, _FEATURES})
 _EXAMPLES_PER_PIECE = 64
 _NAME = re.compile(r"(?P<name>\w+)(/(?P<config>[\w.+-]+))?(:(?P<version>[\d.*]+))?")
 
