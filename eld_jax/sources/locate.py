@@ -17,7 +17,6 @@ from braceexpand import braceexpand
 from eld_jax.errors import InputError, reading
 from eld_jax.files.locations import Location, map_files
 from eld_jax.files.remote import RemotePath
-from eld_jax.files.retrying import Denied
 from eld_jax.files.writing import MOVING
 from eld_jax.sources import kinds, metadata_files
 from eld_jax.sources.names import is_litter, root_of, stem_of
@@ -92,7 +91,7 @@ def _is_pattern(path: Location) -> bool:
         return not os.path.isdir(path)
     try:
         return path.is_web or not path.exists()
-    except Denied:
+    except InputError:  # A store may refuse to look up such a name.
         return True
 
 

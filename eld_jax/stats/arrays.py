@@ -119,8 +119,10 @@ def look_up(function: Callable[[Array], Array], values: Array, steps: Array) -> 
     """
     if is_traced(values, steps) or values.size < 4 * _GRID_CELLS:
         return function(values)
-    # An outlier among the steps must not stretch the grid.
+    # An outlier among the steps must not stretch the grid. Without one, its ends hold no step.
     low, high = steps[len(steps) // 200], steps[-1 - len(steps) // 200]
+    span = high - low
+    low, high = max(steps[0], low - span) - span / 64, min(steps[-1], high + span) + span / 64
 
     def cell_of(some: np.ndarray) -> np.ndarray:
         return ((some.clip(low, high) - low) / (high - low or 1) * _GRID_CELLS).astype(np.intp)
