@@ -16,7 +16,7 @@ from eld_jax.files.descriptions import Versioned, read_versioned, write_json
 from eld_jax.files.filling import is_vacant
 from eld_jax.files.holding import hold
 from eld_jax.files.locations import Location, workspace
-from eld_jax.measures.scorers.description import DESCRIPTION, RENAMED_SINCE_FORMAT_1
+from eld_jax.measures.scorers.description import DESCRIPTION, RENAMED_SINCE_FORMAT_1, RUN_RECORD
 from eld_jax.models.conv_student import ConvStudentConfig
 from eld_jax.models.patch_student import PatchStudentConfig
 from eld_jax.pipeline import hosts
@@ -28,7 +28,6 @@ from train_scorer.mirror import CHECKPOINTS, LOGS, Mirror
 from train_scorer.presets import make_config
 
 FORMAT_VERSION = 2
-_RECORD = "run.json"
 
 
 class _Decoded(msgspec.Struct, frozen=True):
@@ -60,7 +59,7 @@ class RunFolder:
 
     def __init__(self, path: Location):
         self.path, self.work = path, workspace(path)
-        self.record = self.work / _RECORD
+        self.record = self.work / RUN_RECORD
         self.cache = self.work / "decoded"
         self.lessons = self.cache / "lessons"
         self.checkpoints = self.work / CHECKPOINTS
@@ -87,9 +86,9 @@ class RunFolder:
     @contextmanager
     def claimed(self) -> Iterator[None]:
         """Hold the folder, if it is new, empty or a run's."""
-        if not is_vacant(self.path) and not (self.path / _RECORD).is_file():
+        if not is_vacant(self.path) and not (self.path / RUN_RECORD).is_file():
             raise InputError(f"{self.path} is neither empty nor a run; choose another output")
-        _read(self.path / _RECORD)
+        _read(self.path / RUN_RECORD)
         is_new = not self.work.exists()
         self.work.mkdir(parents=True, exist_ok=True)
         with ExitStack() as at_end:
@@ -108,7 +107,7 @@ class RunFolder:
     def _take_record(self) -> None:
         """What this host has decoded may be of an earlier run at the same URL."""
         with self.preparing():
-            if (stored := _read(self.path / _RECORD)).job != self._read().job:
+            if (stored := _read(self.path / RUN_RECORD)).job != self._read().job:
                 shutil.rmtree(self.cache, ignore_errors=True)
                 write_json(self.record, stored)
 
@@ -150,7 +149,7 @@ class RunFolder:
             if now != stored.sources:
                 write_json(self.record, _Record(settings=settings, sources=now))
             if self.mirror and hosts.is_first() and not self.is_finished:
-                write_json(self.path / _RECORD, self._read())
+                write_json(self.path / RUN_RECORD, self._read())
         return {role: each.contents for role, each in now.items()}
 
     def preparing(self) -> filelock.BaseFileLock:

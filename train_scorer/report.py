@@ -72,7 +72,7 @@ def _draw_curves(row: SubFigure, curves: Curves, terms: list[str]) -> None:
             axes.plot(*np.transpose(curves[f"{part}/{term}"]), marker=marker, ms=3, label=label)
         axes.set(title=f"Loss: {term}", xlabel="step")
         losses = [value for part in parts for _, value in curves[f"{part}/{term}"]]
-        if losses and 0 < 10 * min(losses) < max(losses):
+        if 0 < 10 * min(losses) < max(losses):
             axes.set_yscale("log")
         axes.legend()
     speed_axes.plot(*np.transpose(curves[history.SPEED]), ".-", ms=3)

@@ -44,13 +44,12 @@ def open_input(
 ) -> Source | ScoredSet:
     """Scores are read at once. Images are only listed, so that mistakes show early."""
     if isinstance(value, (str, os.PathLike)):
-        path = as_location(value)
-        if named_table(value):
-            return read_table(path, options.columns, source_root)
+        if table := named_table(value):
+            return read_table(table, options.columns, source_root)
         may_be_scores = partial(has_scores, column=options.column, needs_name=not has_reference)
         if source := find_images([value], options, may_be_scores):
             return source
-        if not isinstance(path, Path):
+        if not isinstance(path := as_location(value), Path):
             raise InputError(f"{path} holds no images; a file of scores has to be a local one")
         plain = read_plain_scores(path, options, score_kind)
         return _plain(str(path), plain, partial(read_ids, path, options))

@@ -78,12 +78,13 @@ def select(
     """Pick the images that together are most like real ones."""
     from eld_jax.curation.manifest import check_manifest_path, write_manifest
     from eld_jax.curation.selecting import select_images
-    from eld_jax.files.filling import require_vacant
-    from eld_jax.files.writing import as_output
     from eld_jax.report.terminal import print_selection
 
     check_manifest_path(manifest)
     if export is not None:
+        from eld_jax.files.filling import require_vacant
+        from eld_jax.files.writing import as_output
+
         require_vacant(as_output(export, is_folder=True))
         for file in filter(None, (manifest, output.report)):
             if within(as_location(export), as_location(file)) is not None:

@@ -82,12 +82,14 @@ def _half_moved(folder: Location) -> list[str]:
 
 
 def _take_back(folder: Path, hidden: Path) -> None:
-    for name in set(moved := _half_moved(folder)).intersection(os.listdir(folder) if moved else ()):
+    if not (moved := set(_half_moved(folder))):
+        return
+    for name in moved.intersection(os.listdir(folder)):
         if hidden.is_dir() and not os.path.lexists(hidden / name):
             (folder / name).rename(hidden / name)
         else:
             remove(folder / name)
-    (folder / MOVING).unlink(missing_ok=True)
+    (folder / MOVING).unlink()
 
 
 def _upload(hidden: Path, folder: RemotePath, names: list[str], last: str, notes: str) -> None:

@@ -78,4 +78,4 @@ def map_near(
     """As `map_files`, for a function that reads something near `place` for each item."""
     if isinstance(place, Path):
         return map(function, items)
-    return in_order((partial(function, each) for each in items), REQUESTS_AT_ONCE // 2)
+    return in_order((partial(function, each) for each in items), REQUESTS_AT_ONCE)

@@ -18,7 +18,8 @@ from eld_jax.files.retrying import Missing, Result, retry, without_secrets
 if TYPE_CHECKING:
     from upath import UPath
 
-REQUESTS_AT_ONCE = 64
+# For each thread that asks. Several such threads share one pool of connections.
+REQUESTS_AT_ONCE, _CONNECTIONS = 32, 128
 
 # A file's size, and whatever its store changes with its content.
 Version = tuple[int, str]
@@ -222,5 +223,5 @@ def _options(protocol: str) -> dict[str, Any]:
         from fsspec.config import conf
 
         own = conf.get("s3", {}).get("config_kwargs", {})
-        options["config_kwargs"] = {"max_pool_connections": 2 * REQUESTS_AT_ONCE, **own}
+        options["config_kwargs"] = {"max_pool_connections": _CONNECTIONS, **own}
     return options

@@ -3,6 +3,7 @@
 import io
 from typing import TYPE_CHECKING
 
+from eld_jax.files.positions import Positioned
 from eld_jax.files.ranges import Ranges
 from eld_jax.files.read_ahead import read_ahead_of
 
@@ -12,31 +13,16 @@ if TYPE_CHECKING:
 _LEAST_BYTES, _MOST_BYTES = 2**13, 2**23
 
 
-class RemoteFile(io.BufferedIOBase):
+class RemoteFile(Positioned, io.BufferedIOBase):
     """Unless the file is expected, it fetches what is asked, and more the longer it reads on."""
 
     def __init__(self, path: "RemotePath"):
         self._path, self._ranges, self._ahead = path, Ranges(path), read_ahead_of(path)
-        self._position, self._start, self._held = 0, 0, b""
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        if (position := (0, self._position, self._ranges.size)[whence] + offset) < 0:
-            raise OSError("a position is before the start of the file")
-        self._position = position
-        return position
-
-    def tell(self) -> int:
-        return self._position
+        super().__init__(self._ranges.size)
+        self._start, self._held = 0, b""
 
     def read(self, size: int | None = -1) -> bytes:
-        end = self._ranges.size
-        end = end if size is None or size < 0 else min(end, self._position + size)
+        end = self._size if size is None or size < 0 else min(self._size, self._position + size)
         parts = []
         while self._position < end:
             if not 0 <= self._position - self._start < len(self._held):

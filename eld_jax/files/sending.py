@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from eld_jax.errors import InputError
-from eld_jax.files.locations import map_near
+from eld_jax.files.locations import map_near, within
 from eld_jax.files.remote import RemotePath
 from eld_jax.threads import in_order
 
@@ -35,7 +35,7 @@ def send(
 
 def fetch(remote: RemotePath, local: Path) -> None:
     def one(name: str) -> None:
-        if not (path := local / name).resolve().is_relative_to(local.resolve()):
+        if within(path := local / name, local) is None:
             raise InputError(f"{remote} holds {name}, which would lie outside it")
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes((remote / name).read_bytes())

@@ -21,14 +21,14 @@ from eld_jax.errors import InputError
 from eld_jax.measures.base import Columns
 from eld_jax.processes import WorkerDied, WorkerProcess
 
-_forked_from: list[int] = []
+_is_forked = False
 # In the fresh process, by their digests.
 _twins: dict[bytes, Any] = {}
 
 
 def _note_fork() -> None:
-    if backends_are_initialized():
-        _forked_from.append(os.getppid())
+    global _is_forked
+    _is_forked = backends_are_initialized()
 
 
 if hasattr(os, "register_at_fork"):
@@ -36,7 +36,7 @@ if hasattr(os, "register_at_fork"):
 
 
 def is_forked() -> bool:
-    return bool(_forked_from)
+    return _is_forked
 
 
 def on_device(tree: Any) -> Any:

@@ -69,7 +69,7 @@ def _locate(path: Location, file_suffixes: tuple[str, ...]) -> Found:
     if isinstance(path, Path) and os.path.lexists(path):
         if not path.is_dir():
             return _one_file(path.parent.resolve() / path.name)
-        return _whole_folder(path.resolve(), list_files(path.resolve()))
+        return _whole_folder(real := path.resolve(), list_files(real))
     if _is_pattern(path):
         return _expand(path)
     if not is_remote:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, TypeGuard
 
+from eld_jax.files.positions import Positioned
 from eld_jax.files.remote import RemotePath
 
 
@@ -41,21 +42,10 @@ class Window:
         return io.BufferedReader(_Span(self.within.open("rb", buffering=0), self.start, self.size))
 
 
-class _Span(io.RawIOBase):
+class _Span(Positioned, io.RawIOBase):
     def __init__(self, stream: Any, start: int, size: int):
-        self._stream, self._start, self._size, self._position = stream, start, size, 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        if (position := (0, self._position, self._size)[whence] + offset) < 0:
-            raise OSError("a position is before the start of the file")
-        self._position = position
-        return position
+        super().__init__(size)
+        self._stream, self._start = stream, start
 
     def readinto(self, buffer: Any) -> int:
         self._stream.seek(self._start + self._position)

@@ -36,7 +36,7 @@ def main(
         raise typer.BadParameter(f"there is no section {min(unknown)!r}")
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
-        inputs = Inputs((work or scratch / "inputs").resolve(), photographs)
+        inputs = Inputs.kept_in(work, scratch, photographs)
         ours = Version(PROJECT, scratch / "ours")
         theirs = Version(release.resolve(), scratch / "release") if release else None
         peers = tuple(encoder or [DEFAULT_ENCODER]), dgm_eval.resolve() if dgm_eval else None

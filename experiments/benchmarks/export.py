@@ -72,9 +72,9 @@ def main(
         work.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=work) as name:  # The outputs share the inputs' disk.
         scratch = Path(name)
-        inputs = Inputs((work or scratch / "inputs").resolve(), photographs)
+        inputs = Inputs.kept_in(work, scratch, photographs)
         small, large = (max(20, round(scale * count)) for count in (_SMALL, _PHOTOGRAPHS))
-        jpegs = [path.read_bytes() for path in sorted(inputs.jpegs("original", 100).rglob("*.jpg"))]
+        jpegs = inputs.some_jpegs()
         sets = [("PNGs of 64x64", inputs.pngs, small, "png"), ("photographs", jpegs, large, "jpg")]
         timing.header()
         for what, contents, count, suffix in sets:

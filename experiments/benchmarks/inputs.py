@@ -48,6 +48,11 @@ class Inputs:
     work: Path
     photographs: Path | None = None
 
+    @classmethod
+    def kept_in(cls, work: Path | None, scratch: Path, photographs: Path | None = None) -> "Inputs":
+        """Their paths are absolute, as the commands that read them run in another folder."""
+        return cls((work or scratch / "inputs").resolve(), photographs)
+
     def made(self, name: str, make: Callable[[Path], object]) -> Path:
         if not (path := self.work / name).exists():
             partial = self.work / f"partial-{name}"
@@ -121,6 +126,10 @@ class Inputs:
             write_files(folder, contents, count, "jpg")
 
         return self.made(f"jpegs-{kind}-{count}", make)
+
+    def some_jpegs(self) -> list[bytes]:
+        """The contents of a hundred originals."""
+        return [path.read_bytes() for path in sorted(self.jpegs("original", 100).rglob("*.jpg"))]
 
     def distinct_jpegs(self, count: int) -> Path:
         """In one folder. Each lap of the photographs is turned further, so that few are copies."""

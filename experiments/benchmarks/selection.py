@@ -60,7 +60,7 @@ def main(
     """The time of the coverage method as a multiple of another job's, on an idle machine."""
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
-        inputs, ours = Inputs((work or scratch / "inputs").resolve()), Version(PROJECT, scratch)
+        inputs, ours = Inputs.kept_in(work, scratch), Version(PROJECT, scratch)
         np.save(
             real := scratch / "real.npy", _vectors(_REAL, np.random.default_rng(2), is_skewed=False)
         )

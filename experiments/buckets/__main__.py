@@ -30,7 +30,7 @@ def main(
     """`eld score` from SeaweedFS on loopback, with 50 ms added to each request."""
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
-        inputs, ours = Inputs(work or scratch / "inputs", photographs), Version(PROJECT, scratch)
+        inputs, ours = Inputs.kept_in(work, scratch, photographs), Version(PROJECT, scratch)
         with server.serving(scratch) as store, relaying(store.port) as relay:
             os.environ.update(server.environment(relay.port))
             relay.delay = _DELAY
@@ -67,7 +67,7 @@ def main(
 
 def _shards(inputs: Inputs, scale: float) -> dict[str, Callable[[], Path]]:
     small, large = round(scale * _SMALL), round(scale * _PHOTOGRAPHS)
-    jpegs = [path.read_bytes() for path in sorted(inputs.jpegs("original", 100).rglob("*.jpg"))]
+    jpegs = inputs.some_jpegs()
     write = partial(write_tars, contents=jpegs, count=large, suffix="jpg")
     return {
         f"{large:,} photographs in `tar`": partial(inputs.made, f"tar-of-jpegs-{large}", write),

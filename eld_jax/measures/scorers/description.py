@@ -12,6 +12,8 @@ from eld_jax.table.reference import Reference, StoredReference
 FORMAT_VERSION = 2
 DESCRIPTION = "scorer.json"
 REFERENCE = "reference.safetensors"
+# A training run has this from its start, and the description once it has finished.
+RUN_RECORD = "run.json"
 # What the models of format 1 are called now.
 RENAMED_SINCE_FORMAT_1 = {"distilled": "distilled-conv"}
 

@@ -11,7 +11,7 @@ from eld_jax.errors import InputError
 from eld_jax.files.locations import as_location
 from eld_jax.files.retrying import without_secrets
 from eld_jax.measures.scorers import packaged
-from eld_jax.measures.scorers.description import DESCRIPTION
+from eld_jax.measures.scorers.description import DESCRIPTION, RUN_RECORD
 from eld_jax.measures.scorers.precision import TOLERANCE_DB, default_precision, half_precision
 from eld_jax.measures.scorers.published.named import PUBLISHED
 from eld_jax.measures.scorers.published.torch_checkpoint import read_checkpoint
@@ -68,7 +68,7 @@ def _find(scorer: str | os.PathLike[str]) -> Scorer:
         return read_scorer(path, name)
     if isinstance(path, Path) and path.is_file():
         return read_checkpoint(path, name)
-    if (path / "run.json").is_file():
+    if (path / RUN_RECORD).is_file():
         raise InputError(f"{name} is unfinished; run the same eld-train command to complete it")
     names = ", ".join([*packaged.FINGERPRINTS, *PUBLISHED])
     raise InputError(
